@@ -1,0 +1,54 @@
+"""Fast, exact readers for keyed LibSVM text and Spark object files, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import ClusterError, DataLeftOutWarning, FormatError, MapKeysError, ParseError, UnknownKeyError
+
+if TYPE_CHECKING:
+    from pipeline.grid.array import read_grid
+    from pipeline.grid.frame import grid_dataframe, read_grid_frame
+    from pipeline.grid.write import write_grid
+    from pipeline.libsvm.dataset import Dataset, read_libsvm, read_parquet
+    from pipeline.libsvm.examples import Examples
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ClusterError",
+    "DataLeftOutWarning",
+    "Dataset",
+    "Examples",
+    "FormatError",
+    "MapKeysError",
+    "ParseError",
+    "UnknownKeyError",
+    "grid_dataframe",
+    "read_grid",
+    "read_grid_frame",
+    "read_libsvm",
+    "read_parquet",
+    "write_grid",
+]
+
+# Loaded on first use, so that `vecpipe --help` pays for neither Dask nor Numba.
+_MODULES = {
+    "Dataset": "libsvm.dataset",
+    "Examples": "libsvm.examples",
+    "grid_dataframe": "grid.frame",
+    "read_grid": "grid.array",
+    "read_grid_frame": "grid.frame",
+    "read_libsvm": "libsvm.dataset",
+    "read_parquet": "libsvm.dataset",
+    "write_grid": "grid.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    return getattr(import_module(f"pipeline.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,95 @@
+"""Moving between NumPy and Arrow with no copy.
+
+`pa.array`, `pa.scalar` and `Array.to_numpy` all import pandas, which takes longer than most small jobs.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+def empty(count: int, dtype: DTypeLike) -> Array:
+    """From Arrow's pool, which reuses freed memory where NumPy would fault in new pages."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
+def frozen(values: Array) -> Array:
+    """A read-only view. Numba compiles a kernel again for each mix of writable and read-only arguments."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
+
+
+def to_lists(ends: Array, items: Array) -> pa.Array:
+    """List r holds `items[ends[r]:ends[r + 1]]`; `ends` is int64."""
+    return pa.LargeListArray.from_arrays(to_arrow(ends), to_arrow(items))
+
+
+def to_strings(ends: Array, text: Array, valid: Array | None = None) -> pa.Array:
+    buffers = [_bitmap(valid), pa.py_buffer(ends), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.large_string(), len(ends) - 1, buffers)
+
+
+def strings(items: Sequence[str]) -> pa.Array:
+    encoded = [item.encode(errors="surrogatepass") for item in items]
+    return to_strings(ends_of(np.array([*map(len, encoded)], np.int64)), np.frombuffer(b"".join(encoded), np.uint8))
+
+
+def search(ascending: pa.Array, item: str) -> tuple[int, bool]:
+    """Where a string belongs among sorted strings, and whether it is there."""
+    place = bisect_left(range(len(ascending)), item, key=lambda position: ascending[position].as_py())
+    return place, place < len(ascending) and ascending[place].as_py() == item
+
+
+def ends_of(lengths: Array) -> Array:
+    ends = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=ends[1:])
+    return ends
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
+    """A read-only view of numbers. Where the column is null, they are arbitrary."""
+    array = whole(column)
+    return _view(array.buffers()[1], array.type.to_pandas_dtype(), array.offset, len(array))
+
+
+def validity(column: pa.Array | pa.ChunkedArray) -> Array:
+    array = whole(column)
+    if not array.null_count:
+        return np.ones(len(array), bool)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), count=array.offset + len(array), bitorder="little")
+    return bits[array.offset :].view(bool)
+
+
+def ragged(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """The ends and items of large lists or large strings. The first end need not be 0."""
+    array = whole(column)
+    buffers = array.buffers()
+    ends = _view(buffers[1], np.int64, array.offset, len(array) + 1) if len(array) else frozen(np.zeros(1, np.int64))
+    is_text = array.type == pa.large_string()
+    return ends, _view(buffers[2], np.uint8, 0, int(ends[-1])) if is_text else numbers(array.values)
+
+
+def _view(buffer: pa.Buffer | None, dtype: DTypeLike, offset: int, count: int) -> Array:
+    return frozen(np.frombuffer(buffer or b"", dtype, count, offset * np.dtype(dtype).itemsize if count else 0))
+
+
+def _bitmap(flags: Array | None) -> pa.Buffer | None:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))

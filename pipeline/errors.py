@@ -1,0 +1,66 @@
+"""The exceptions and the warning that vecpipe raises."""
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, or not show."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class InputError(ValueError):
+    """Input that cannot be read, at a known place."""
+
+    path: str
+    cause: str
+
+
+class ParseError(InputError):
+    """Bad LibSVM text. `line` is counted from 1 in the file at `path`."""
+
+    def __init__(self, path: str, line: int, cause: str) -> None:
+        super().__init__(path, line, cause)
+        self.path, self.line, self.cause = path, line, cause
+
+    def __str__(self) -> str:
+        return printable(f"{self.path}, line {self.line}: {self.cause}")
+
+
+class FormatError(InputError):
+    """A bad binary file or dataset. `offset` is in bytes, or None where the fault lies at no one place."""
+
+    def __init__(self, path: str, offset: int | None, cause: str) -> None:
+        super().__init__(path, offset, cause)
+        self.path, self.offset, self.cause = path, offset, cause
+
+    def __str__(self) -> str:
+        place = "" if self.offset is None else f", byte offset {self.offset}"
+        return printable(f"{self.path}{place}: {self.cause}")
+
+
+class OptionError(ValueError):
+    """An option has a value that no input could make right."""
+
+
+class UnknownKeyError(KeyError):
+    """The data has no rows with this key."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class MapKeysError(RuntimeError):
+    """The function given to `map_keys` failed on `key`. Its exception is the `__cause__`."""
+
+    def __init__(self, key: str | None, failure: str) -> None:
+        super().__init__(key, failure)
+        self.key, self.failure = key, failure
+
+    def __str__(self) -> str:
+        return f"the function failed on key {self.key!r}: {self.failure}"
+
+
+class ClusterError(RuntimeError):
+    """The cluster's workers cannot do the job."""
+
+
+class DataLeftOutWarning(UserWarning):
+    """Lines were skipped, or features dropped, as the options allowed."""

@@ -1,0 +1,1 @@
+"""Keyed and plain LibSVM data: text and Parquet in, matrices, Parquet and text out."""

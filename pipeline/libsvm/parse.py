@@ -1,0 +1,157 @@
+"""Lines to a block: allocating the kernel's columns, running it, and wrapping what it filled."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from pipeline import arrays
+from pipeline.arrays import Array
+from pipeline.kernels import parse_types as t
+from pipeline.kernels.characters import HASH, count_marks
+from pipeline.kernels.parse_lines import KEEP_ALL, parse_lines
+from pipeline.kernels.sort_row import RADIX
+from pipeline.libsvm.block import Block, Tally
+from pipeline.libsvm.diagnose import Fault
+from pipeline.libsvm.dialect import Dialect, FileFacts, byte_array
+from pipeline.storage.lines import Lines, Piece
+
+
+class Space(NamedTuple):
+    """The free ends of a matrix's final arrays, for the kernel to fill."""
+
+    indices: Array
+    values: Array
+
+
+class Parsed:
+    """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch."""
+
+    def __init__(self, lines: Lines, dialect: Dialect, facts: Mapping[int, FileFacts], space: Space | None) -> None:
+        self._lines, self._dialect, self._facts = lines, dialect, facts
+        self._rows, self._pairs = count_marks(lines.array, lines.size)
+        if not self._run(np.int32, space):
+            self._run(np.int64, space)
+
+    def _run(self, index_type: DTypeLike, space: Space | None) -> bool:
+        """False if the indices need a wider type."""
+        out = self._out = self._allocate(index_type, space)
+        self._tally = Tally()
+        self._fault_ranges: list[tuple[Piece, range]] = []
+        text = self._lines.array
+        for piece in self._lines.pieces:
+            header, key = self._facts.get(piece.span.number, FileFacts())
+            if header and 0 <= header.offset - piece.offset < piece.stop - piece.start:
+                text[piece.start + header.offset - piece.offset] = HASH
+            rules = self._dialect.rules
+            if key:
+                rules = rules._replace(fixed_key=byte_array(key.encode()))
+            rows_before, faults_before, _ = out.counts.tolist()
+            parse_lines(text, piece.start, piece.stop, self._salt(piece), rules, out)
+            rows, faults, self._tally.dropped = out.counts.tolist()
+            if header:
+                self._tally.rows_by_file[piece.span.number] += rows - rows_before + faults - faults_before
+            if faults > faults_before:
+                if out.faults[3 * faults - 2] == t.NEEDS_INT64:
+                    return False
+                self._fault_ranges.append((piece, range(faults_before, faults)))
+                self._tally.spans_with_rejects[piece.span] = None
+                self._tally.skipped = faults
+                if not rules.skip_faults:
+                    break
+        return True
+
+    def _salt(self, piece: Piece) -> int:
+        if self._dialect.rules.keep_below == KEEP_ALL:
+            return 0
+        digest = hashlib.sha256(f"{int(self._dialect.options.seed)} {piece.span.number}".encode()).digest()
+        return int.from_bytes(digest[:7]) + piece.offset - piece.start
+
+    def _allocate(self, index_type: DTypeLike, space: Space | None) -> t.Output:
+        """Room for the most that these lines could hold, since the kernel checks no bounds."""
+        rules, size = self._dialect.rules, self._lines.size
+        rows, pairs = self._rows + 1, self._pairs
+        longest_fixed_key = max((len(facts.key or "") for facts in self._facts.values()), default=0)
+        key_bytes = size + 4 * longest_fixed_key * rows if self._dialect.keyed else 0
+
+        def ends(wanted: bool = True) -> Array:
+            column = arrays.empty(rows if wanted else 1, np.int64)
+            column[0] = 0
+            return column
+
+        def final_or_new(final: Array | None, dtype: DTypeLike) -> Array:
+            fits = final is not None and final.dtype == dtype and len(final) >= pairs
+            return final[:pairs] if final is not None and fits else arrays.empty(pairs, dtype)
+
+        return t.Output(
+            counts=np.zeros(3, np.int64),
+            faults=np.empty(3 * rows if rules.skip_faults else 3, np.int64),
+            ends=ends(),
+            indices=final_or_new(space.indices if space else None, index_type),
+            values=final_or_new(space.values if space else None, np.float64),
+            widths=arrays.empty(rows, np.int64),
+            key_ends=ends(self._dialect.keyed),
+            keys=np.empty(key_bytes, np.uint8),
+            labels=np.empty(size // 2 + 1 if rules.labels == t.MULTI else rows, np.float64),
+            label_ends=ends(rules.labels in (t.MULTI, t.TEXT)),
+            label_text=np.empty(size if rules.labels == t.TEXT else 0, np.uint8),
+            weights=np.empty(rows if rules.weights else 0, np.float64),
+            has_qid=np.zeros(rows, bool),
+            qids=np.empty(rows, np.int64),
+            has_comment=np.zeros(rows, bool),
+            comment_ends=ends(),
+            comments=np.empty(size, np.uint8),
+            spare_indices=np.empty(pairs, index_type),
+            spare_values=np.empty(pairs, np.float64),
+            bins=np.empty(RADIX, np.int64),
+        )
+
+    def faults(self) -> Iterator[Fault]:
+        buffer = self._lines.buffer
+        for piece, numbers in self._fault_ranges:
+            for start, status, detail in self._out.faults[3 * numbers.start : 3 * numbers.stop].reshape(-1, 3).tolist():
+                line = bytes(memoryview(buffer)[start : buffer.find(b"\n", start)])
+                key = self._facts.get(piece.span.number, FileFacts()).key
+                detail -= 0 if status in (t.REPEATED_INDEX, t.INDEX_PAST_WIDTH) else start
+                yield Fault(piece.span, piece.offset + start - piece.start, line, status, detail, key)
+
+    def block(self) -> Block:
+        out, rules = self._out, self._dialect.rules
+        rows = int(out.counts[t.ROWS])
+
+        def trimmed(ends: Array, items: Array) -> tuple[Array, Array]:
+            return ends[: rows + 1], items[: ends[rows]].copy()
+
+        ends = out.ends[: rows + 1]
+        columns = {
+            "indices": arrays.to_lists(ends, out.indices[: ends[-1]]),
+            "values": arrays.to_lists(ends, out.values[: ends[-1]]),
+            "width": arrays.to_arrow(out.widths[:rows]),
+        }
+        if self._dialect.keyed:
+            columns["key"] = arrays.to_strings(*trimmed(out.key_ends, out.keys))
+        if rules.labels == t.MULTI:
+            columns["label"] = arrays.to_lists(*trimmed(out.label_ends, out.labels))
+        elif rules.labels == t.TEXT:
+            columns["label"] = arrays.to_strings(*trimmed(out.label_ends, out.label_text))
+        elif rules.labels != t.NONE:
+            columns["label"] = arrays.to_arrow(out.labels[:rows])
+        if rules.weights:
+            columns["weight"] = arrays.to_arrow(out.weights[:rows])
+        if (has_qid := out.has_qid[:rows]).any():
+            columns["qid"] = arrays.to_arrow(np.where(has_qid, out.qids[:rows], 0), has_qid)
+        if (has_comment := out.has_comment[:rows]).any():
+            columns["comment"] = _as_utf8(arrays.to_strings(*trimmed(out.comment_ends, out.comments), has_comment))
+        return Block(pa.table(columns), self._tally)
+
+
+def _as_utf8(comments: pa.Array) -> pa.Array:
+    try:
+        comments.validate(full=True)
+    except pa.ArrowInvalid:
+        raw = comments.view(pa.large_binary()).to_pylist()
+        return pa.array([None if text is None else text.decode(errors="replace") for text in raw], pa.large_string())
+    return comments

@@ -1,0 +1,153 @@
+"""What a pass over the rows learns: counts and widths per key, merged up a tree."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import arrays
+from pipeline.errors import UnknownKeyError
+from pipeline.libsvm import label_counts
+from pipeline.libsvm.block import OPTIONAL_COLUMNS, Block, Grouping, Tally, concatenate
+
+NO_INDEX = 2**63 - 1
+COUNT_COLUMNS = ("rows", "values", "width", "smallest")
+
+_NOTHING = {"rows": 0, "values": 0, "width": 0, "smallest": NO_INDEX}
+REDUCERS = {"rows": np.add, "values": np.add, "width": np.maximum, "smallest": np.minimum}
+REDUCERS |= {"label_min": np.fmin, "label_max": np.fmax}
+_PENDING_ROWS = 100_000
+
+
+class Depth(Enum):
+    TOTALS = "all rows as one group"
+    KEYS = "a group for each key"
+    LABELS = "and each key's labels"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`keys` is sorted, with a row for each key; the one row of plain input has the empty key."""
+
+    keys: pa.Table
+    optional_columns: frozenset[str] = frozenset()
+    num_labels: int = 0
+    tally: Tally = field(default_factory=Tally)
+    labels: pa.Table | None = None
+
+    @classmethod
+    def without_rows(cls, plain_width: int | None = None) -> "Survey":
+        keys = [] if plain_width is None else [""]
+        counts = _NOTHING | {"width": plain_width or 0}
+        columns = {name: arrays.to_arrow(np.full(len(keys), count, np.int64)) for name, count in counts.items()}
+        return cls(pa.table({"key": arrays.strings(keys), **columns}))
+
+    def column(self, name: str) -> arrays.Array:
+        return arrays.numbers(self.keys[name])
+
+    @property
+    def names(self) -> pa.Array:
+        return arrays.whole(self.keys["key"])
+
+    @property
+    def width(self) -> int:
+        return int(self.column("width").max(initial=0))
+
+    def total(self, name: str) -> int:
+        return int(self.column(name).sum())
+
+    def only(self, key: str | None) -> "Survey":
+        if key is None:
+            return self
+        place, found = arrays.search(self.names, key)
+        if not found or not key:
+            raise unknown_key(key, self.names)
+        return replace(self, keys=self.keys.slice(place, 1))
+
+
+def unknown_key(key: str, keys: pa.Array) -> UnknownKeyError:
+    place = arrays.search(keys, key)[0]
+    nearby = {name.lower(): name for name in keys[max(place - 5000, 0) : place + 5000].to_pylist() if name}
+    close = [nearby[name] for name in difflib.get_close_matches(key.lower(), nearby)]
+    hint = "did you mean {}?" if close else "the keys include {}" if nearby else "the data has no keys"
+    return UnknownKeyError(f"no key {key!r}; " + hint.format(", ".join(map(repr, close or [*nearby.values()][:3]))))
+
+
+def merge(surveys: list[Survey]) -> Survey:
+    if len(surveys) == 1:
+        return surveys[0]
+    tally = Tally()
+    for survey in surveys:
+        tally.add(survey.tally)
+    table = concatenate(survey.keys for survey in surveys)
+    columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
+    for name in columns:
+        if table[name].null_count:  # some of the surveys went less deep
+            columns[name] = np.where(arrays.validity(table[name]), columns[name], _NOTHING.get(name, np.nan))
+    labels = [survey.labels for survey in surveys if survey.labels is not None]
+    return Survey(
+        _reduce(Grouping.of(table), columns),
+        frozenset().union(*(survey.optional_columns for survey in surveys)),
+        max(survey.num_labels for survey in surveys),
+        tally,
+        label_counts.merge(labels) if labels else None,
+    )
+
+
+def _reduce(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
+    reduced = {"key": grouping.keys}
+    for name, values in columns.items():
+        ordered = values if len(grouping.keys) < 2 else values[grouping.order]
+        reduced[name] = arrays.to_arrow(REDUCERS[name].reduceat(ordered, grouping.ends[:-1]))
+    return pa.table(reduced)
+
+
+def row_counts(index_lists: pa.Array | pa.ChunkedArray) -> dict[str, arrays.Array]:
+    """Each row's share of its key's counts."""
+    ends, indices = arrays.ragged(index_lists)
+    counts = np.diff(ends)
+    firsts = indices.take(ends[:-1], mode="clip").astype(np.int64) if len(indices) else counts
+    return {"rows": np.ones_like(counts), "values": counts, "smallest": np.where(counts, firsts, NO_INDEX)}
+
+
+def of_block(block: Block, depth: Depth) -> Survey:
+    table = block.table
+    columns = {"width": arrays.numbers(table["width"])}
+    if depth != Depth.TOTALS:
+        columns |= row_counts(table["indices"])
+    if depth == Depth.LABELS:
+        columns |= label_counts.ranges(table)
+    num_labels = 0
+    if "label" in table.column_names and pa.types.is_large_list(table["label"].type):
+        label_ends, labels = arrays.ragged(table["label"])
+        num_labels = int(np.nan_to_num(labels[label_ends[0] : label_ends[-1]].max(initial=-1))) + 1
+    return Survey(
+        _reduce(Grouping(None, len(block)) if depth == Depth.TOTALS else Grouping.of(table), columns),
+        frozenset(table.column_names) & frozenset(OPTIONAL_COLUMNS),
+        num_labels,
+        block.tally,
+        label_counts.count(table) if depth == Depth.LABELS else None,
+    )
+
+
+class Surveyor:
+    """Surveys blocks as they pass, in memory that follows the number of keys."""
+
+    def __init__(self, depth: Depth) -> None:
+        self._depth = depth
+        self._surveys: list[Survey] = []
+
+    def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        pending = 0
+        for block in blocks:
+            self._surveys.append(survey := of_block(block, self._depth))
+            pending += 1000 + survey.keys.num_rows + (survey.labels.num_rows if survey.labels else 0)
+            if pending > max(_PENDING_ROWS, self._surveys[0].keys.num_rows):
+                self._surveys, pending = [merge(self._surveys)], 0
+            yield block
+
+    def result(self) -> Survey:
+        return merge(self._surveys or [Survey.without_rows()])

@@ -1,0 +1,41 @@
+"""The steps that both writers share: stage, group by key, write each bucket, publish."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pipeline import execution
+from pipeline.libsvm.share import Share, shares
+from pipeline.libsvm.shuffle import shuffle
+from pipeline.libsvm.source import Source
+from pipeline.libsvm.survey import Survey
+from pipeline.storage import staging
+from pipeline.storage.places import Place
+from pipeline.storage.publish import Staging, publish
+
+
+class Written(NamedTuple):
+    """What a write did."""
+
+    path: str
+    rows: int
+    keys: int
+    bytes: int
+    skipped_lines: int
+    dropped_values: int
+
+
+def write(
+    source: Source,
+    key: str | None,
+    target: Place,
+    overwrite: bool,
+    write_shares: Callable[[Staging, Survey, list[Share]], int],
+) -> Written:
+    """`write_shares` writes all files, and gives their size."""
+    with publish(target, source.inputs, overwrite) as staged:
+        execution.require_visible(staging.mark(staged.root))
+        shuffled = shuffle(source, key, staged.work)
+        survey = shuffled.survey
+        size = write_shares(staged, survey, shares(shuffled.buckets(), survey))
+    keys = survey.keys.num_rows if source.traits.keyed else 0
+    return Written(str(target), survey.total("rows"), keys, size, survey.tally.skipped, survey.tally.dropped)

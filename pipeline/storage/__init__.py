@@ -1,0 +1,1 @@
+"""Files on any filesystem: listing, byte ranges, compression, Parquet, and publishing output whole."""

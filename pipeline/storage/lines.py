@@ -1,0 +1,219 @@
+"""Reading byte ranges of text files, compressed or not, as batches of whole lines."""
+
+import io
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import ParseError
+from pipeline.storage import compression
+from pipeline.storage.files import File, read_at
+from pipeline.storage.spans import Span, default_blocksize, pack, split
+
+MAX_LINE_BYTES = 256 << 20
+PADDING = 64  # readable bytes after the text, for kernels that look at many bytes at once
+
+_LOCAL_BATCH = 4 << 20  # stays in the processor's cache between reading and parsing
+_REMOTE_BATCH = 16 << 20
+_STEP = 16 << 10  # first guess at how far a line runs on
+_USUAL_RATIO = 4
+
+
+class Piece(NamedTuple):
+    """Lines from one span: `start:stop` of the buffer, which came from `offset` in the file's text."""
+
+    span: Span
+    offset: int
+    start: int
+    stop: int
+
+
+@dataclass
+class Lines:
+    """Whole lines, each with its newline. The buffer is reused for the next batch."""
+
+    buffer: bytearray
+    pieces: list[Piece]
+
+    @property
+    def size(self) -> int:
+        return self.pieces[-1].stop if self.pieces else 0
+
+    @property
+    def array(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.buffer, np.uint8)
+
+
+def is_compressed(file: File) -> bool:
+    return compression.codec_of(file.place.name, file.read(0, compression.SNIFF_BYTES)) is not None
+
+
+def text_bytes(file: File) -> int:
+    """A guess from the file's name and size alone."""
+    return file.size * (_USUAL_RATIO if compression.codec_of(file.place.name, b"") else 1)
+
+
+def plan(files: list[File], blocksize: int | None) -> list[list[Span]]:
+    """Partitions of about `blocksize` bytes. A compressed file is never split."""
+
+    def cost(span: Span) -> int:
+        return text_bytes(span.file) * (span.stop - span.start) // max(span.file.size, 1)
+
+    whole = [Span(file, number, 0, file.size) for number, file in enumerate(files)]
+    size = blocksize or default_blocksize(sum(map(text_bytes, files)))
+    spans: list[Span] = []
+    for span in whole:
+        spans += split(span.file, span.number, size) if span.stop > size and not is_compressed(span.file) else [span]
+    return pack(spans, size, cost)
+
+
+@contextmanager
+def open_text(file: File, glance: bool = False) -> Iterator[Any]:
+    """A stream of the file's text, seekable unless the file is compressed. A `glance` reads nothing ahead."""
+    with file.open() as stream:
+        codec = compression.codec_of(file.place.name, read_at(stream, 0, compression.SNIFF_BYTES))
+        stream.seek(0)
+        if codec is None:
+            yield stream
+            return
+        source = stream if file.is_local or glance else io.BufferedReader(stream, _REMOTE_BATCH)  # type: ignore[type-var]
+        large = file.size > compression.CHUNK_BYTES and not glance
+        with closing(compression.inflate(codec, source, parallel=large)) as chunks:
+            with closing(_read_ahead(chunks) if large else chunks) as ready:
+                yield compression.ChunkReader(ready)
+
+
+def _read_ahead(chunks: Iterator[bytes], depth: int = 8) -> compression.Chunks:
+    """Inflate the next chunks while the caller parses, since one archive can be only one task."""
+    with ThreadPoolExecutor(1) as inflater:
+        coming = [inflater.submit(next, chunks, None) for _ in range(depth)]
+        while (chunk := coming.pop(0).result()) is not None:
+            coming.append(inflater.submit(next, chunks, None))
+            yield chunk
+
+
+def read_lines(spans: list[Span], glance: bool = False) -> Generator[Lines, None, None]:
+    """The lines that start in these spans. Small files share a batch. A `glance` expects to want only the first."""
+    if spans:
+        batcher = _Batcher(spans, glance)
+        for span in spans:
+            yield from batcher.read(span)
+        if batcher.lines.pieces:
+            yield batcher.lines
+
+
+class _Batcher:
+    def __init__(self, spans: list[Span], glance: bool) -> None:
+        self._glance = glance
+        self._batch_bytes = _STEP if glance else _LOCAL_BATCH if spans[0].file.is_local else _REMOTE_BATCH
+        expected_bytes = sum(span.stop - span.start for span in spans) + _STEP
+        self.lines = Lines(bytearray(min(self._batch_bytes, expected_bytes) + PADDING), [])
+
+    def read(self, span: Span) -> Iterator[Lines]:
+        with open_text(span.file, self._glance) as stream:
+            if stream.seekable():
+                offset = _first_line(stream, span)
+                if offset < span.stop:
+                    stream.seek(offset)
+                    yield from self._fill(stream, span, offset, span.stop)
+            else:
+                yield from self._fill(stream, span, 0, 2**63)
+
+    def _fill(self, stream: Any, span: Span, offset: int, stop: int) -> Iterator[Lines]:
+        """`offset` is where in the file's text the bytes at `start:filled` of the buffer come from."""
+        start = filled = self.lines.size
+        while True:
+            buffer = self.lines.buffer
+            room = len(buffer) - PADDING
+            left = stop - offset - (filled - start)
+            wanted = min(left + _STEP if left > 0 else max(_STEP, filled - start), room - filled)
+            try:
+                count = stream.readinto(memoryview(buffer)[filled : filled + wanted]) if wanted > 0 else 0
+            except compression.DamagedError as damage:
+                yield from self._flush()
+                raise fault(span.file, offset + filled - start, str(damage)) from None
+            filled += count
+            end = buffer.find(b"\n", min(start + stop - offset - 1, filled), filled) + 1
+            if not end and wanted > 0 and not count:
+                end = filled + (filled > start and buffer[filled - 1] != 10)
+                buffer[filled] = 10
+            if end or (wanted > 0 and not count):
+                self._keep(span, offset, start, end)
+                return
+            if filled < room:
+                continue
+            end = max(buffer.rfind(b"\n", start, filled) + 1, start)
+            if end and room >= self._batch_bytes:
+                self._keep(span, offset, start, end)
+                rest = buffer[end:filled]
+                yield from self._flush()
+                buffer[: len(rest)] = rest
+                offset, start, filled = offset + end - start, 0, len(rest)
+            elif room > MAX_LINE_BYTES:
+                hint = "; its lines end in a bare CR, not LF or CRLF" if buffer.count(b"\r", 0, _STEP) else ""
+                raise fault(span.file, offset, f"the line is longer than the limit of 256 MiB{hint}")
+            else:
+                self.lines.buffer = bytearray(min(4 * room, MAX_LINE_BYTES + 1) + PADDING)
+                memoryview(self.lines.buffer)[:filled] = memoryview(buffer)[:filled]
+
+    def _keep(self, span: Span, offset: int, start: int, stop: int) -> None:
+        if stop > start:
+            self.lines.pieces.append(Piece(span, offset, start, stop))
+
+    def _flush(self) -> Iterator[Lines]:
+        if self.lines.pieces:
+            yield self.lines
+            self.lines = Lines(self.lines.buffer, [])
+
+
+def _first_line(stream: Any, span: Span) -> int:
+    """The first offset in the span at which a line starts, or one past the span."""
+    position, step = span.start - 1, _STEP
+    while 0 <= position < span.stop:
+        found = read_at(stream, position, step).find(b"\n")
+        if found >= 0:
+            return position + found + 1
+        position, step = position + step, min(2 * step, _LOCAL_BATCH)
+    return max(position, 0)
+
+
+class LineCounter(ExitStack):
+    """Turns rising offsets in a file's text into line numbers. Only bad input pays for this second reading."""
+
+    def __init__(self, file: File) -> None:
+        super().__init__()
+        self._stream = self.enter_context(open_text(file))
+        self._offset, self._line = 0, 1
+        self.damage: str | None = None
+
+    def line_at(self, offset: int) -> int:
+        try:
+            while self._offset < offset and (text := self._stream.read(min(offset - self._offset, _LOCAL_BATCH))):
+                self._offset += len(text)
+                self._line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))
+        except compression.DamagedError as damage:
+            self.damage = str(damage)
+        return self._line
+
+    def look_for_damage(self, distance: int) -> None:
+        if not self._stream.seekable() and not self.damage:
+            self.line_at(self._offset + distance)
+
+
+def fault(file: File, offset: int, cause: str) -> ParseError:
+    """The error for the line at `offset`. A corrupt archive gives garbage before its checksum fails, so look on."""
+    with LineCounter(file) as counter:
+        line = counter.line_at(offset)
+        counter.look_for_damage(64 << 20)
+    return ParseError(str(file), line, counter.damage or cause)
+
+
+def read_head(file: File) -> bytes:
+    with open_text(file, glance=True) as stream, suppress(compression.DamagedError):
+        return stream.read(_STEP)
+    return b""

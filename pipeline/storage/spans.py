@@ -1,0 +1,65 @@
+"""Planning byte ranges, and sharing them out as partitions."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import TypeVar
+
+from dask.utils import parse_bytes
+
+from pipeline.errors import OptionError
+from pipeline.storage.files import File
+
+Item = TypeVar("Item")
+
+_SMALLEST_DEFAULT, _LARGEST_DEFAULT = 1 << 20, 64 << 20
+_OPENING_COST = 16 << 10  # opening a file takes about as long as reading this many bytes
+
+
+@dataclass(frozen=True)
+class Span:
+    """The lines or records that start in `start:stop` of the input's file `number`."""
+
+    file: File
+    number: int
+    start: int
+    stop: int
+
+
+def bytes_in(blocksize: int | str | None) -> int | None:
+    if blocksize is None:
+        return None
+    try:
+        size = parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize
+    except ValueError:
+        size = 0
+    if not isinstance(size, Integral | float) or not 1 <= size < 2**63:
+        raise OptionError(f"blocksize must be a number of bytes, or text such as '64MiB', not {blocksize!r}")
+    return int(size)
+
+
+def default_blocksize(total_bytes: int) -> int:
+    """Enough partitions to keep every core busy to the end, but none too small to be worth a task."""
+    return min(max(-(-total_bytes // (8 * (os.cpu_count() or 1))), _SMALLEST_DEFAULT), _LARGEST_DEFAULT)
+
+
+def split(file: File, number: int, blocksize: int) -> list[Span]:
+    """Equal ranges of at most `blocksize`."""
+    count = max(-(-file.size // blocksize), 1)
+    return [Span(file, number, *ends) for ends in pairwise(file.size * cut // count for cut in range(count + 1))]
+
+
+def pack(spans: Iterable[Item], blocksize: int, cost: Callable[[Item], int]) -> list[list[Item]]:
+    """Put small neighbours together. There is always at least one partition."""
+    partitions: list[list[Item]] = [[]]
+    filled = 0
+    for span in spans:
+        size = cost(span) + _OPENING_COST
+        if partitions[-1] and filled + size > blocksize:
+            partitions.append([])
+            filled = 0
+        partitions[-1].append(span)
+        filled += size
+    return partitions
