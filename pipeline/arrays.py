@@ -4,7 +4,7 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,9 @@ def validity(column: pa.Array | pa.ChunkedArray) -> Array:
     array = whole(column)
     if not array.null_count:
         return np.ones(len(array), bool)
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), count=array.offset + len(array), bitorder="little")
+    bits = np.unpackbits(
+        np.frombuffer(array.buffers()[0], np.uint8), count=array.offset + len(array), bitorder="little"
+    )
     return bits[array.offset :].view(bool)
 
 
@@ -85,6 +87,31 @@ def ragged(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     ends = _view(buffers[1], np.int64, array.offset, len(array) + 1) if len(array) else frozen(np.zeros(1, np.int64))
     is_text = array.type == pa.large_string()
     return ends, _view(buffers[2], np.uint8, 0, int(ends[-1])) if is_text else numbers(array.values)
+
+
+def concatenate(tables: Iterable[pa.Table]) -> pa.Table:
+    """With no copy, unless a type must widen. A column that some tables lack is null there."""
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def gather(tables: Iterable[pa.Table], limit_bytes: int) -> Iterator[pa.Table]:
+    """Join consecutive tables into ones of about `limit_bytes`, leaving out empty ones."""
+    held: list[pa.Table] = []
+    size = 0
+    for table in tables:
+        if table.num_rows:
+            held.append(table)
+            size += table.nbytes
+        if size >= limit_bytes:
+            yield concatenate(_drain(held))
+            size = 0
+    if held:
+        yield concatenate(_drain(held))
+
+
+def _drain(tables: list[pa.Table]) -> list[pa.Table]:
+    drained, tables[:] = tables[:], []
+    return drained
 
 
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, offset: int, count: int) -> Array:

@@ -27,10 +27,12 @@ def check_workers(client: Any, places: Sequence[Place]) -> None:
         check_version(pipeline.__version__, theirs, f"worker {worker}")
     for worker, problem in client.run(_first_unseen, places, on_error="ignore").items():
         if problem:
-            raise ClusterError(
-                f"worker {worker} cannot see {problem}: on a cluster the input, the output and any scratch folder "
-                "must be on storage that all workers share"
-            )
+            raise unseen_error(f"worker {worker}", problem)
+
+
+def unseen_error(worker: str, place: str) -> ClusterError:
+    rule = "on a cluster the input, the output and any scratch folder must be on storage that all workers share"
+    return ClusterError(f"{worker} cannot see {place}: {rule}")
 
 
 def _first_unseen(places: Sequence[Place]) -> str | None:

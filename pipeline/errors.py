@@ -64,3 +64,9 @@ class ClusterError(RuntimeError):
 
 class DataLeftOutWarning(UserWarning):
     """Lines were skipped, or features dropped, as the options allowed."""
+
+
+def describe_left_out(skipped: int, dropped: int) -> str:
+    notes = [f"skipped {skipped:,} bad line{'s' * (skipped != 1)}"] if skipped else []
+    notes += [f"dropped {dropped:,} value{'s' * (dropped != 1)} past the given width"] if dropped else []
+    return "; ".join(notes)

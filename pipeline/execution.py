@@ -29,7 +29,7 @@ Total = TypeVar("Total")
 Check = Callable[[Any], Any] | None
 
 _ON_THREADS = contextvars.ContextVar("on_threads", default=False)
-_CURRENT_RUN = contextvars.ContextVar("current_run", default="")
+_CURRENT_TASK = contextvars.ContextVar("current_task", default=("", 0))  # its run's name, and its item's number
 _abandoned_runs: set[str] = set()
 
 
@@ -70,7 +70,7 @@ def require_visible(*places: Place) -> None:
 
 def stop_if_abandoned() -> None:
     """Threads cannot be interrupted, so long tasks call this between steps."""
-    if _CURRENT_RUN.get() in _abandoned_runs:
+    if _CURRENT_TASK.get()[0] in _abandoned_runs:
         raise CancelledError
 
 
@@ -84,14 +84,14 @@ class _Step:
 
     def __call__(self, number: int, item: Any) -> Any:
         cluster.check_version(self.version, pipeline.__version__)
-        token = _CURRENT_RUN.set(self.run)
+        token = _CURRENT_TASK.set((self.run, number))
         try:
             return self.function(item)
         except InputError as error:
             error.__dict__["task"] = number
             raise
         finally:
-            _CURRENT_RUN.reset(token)
+            _CURRENT_TASK.reset(token)
 
 
 def bag_of(function: Callable[[Any], list[Any]], items: Sequence[Any], stage: str) -> dask.bag.Bag:
@@ -138,6 +138,11 @@ def run(function: Callable[[Any], Result], items: Sequence[Any], stage: str, che
         return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage)]
 
 
+def run_numbered(function: Callable[[int, Any], Result], items: Sequence[Any], stage: str) -> list[Result]:
+    """Like `run`, but `function` gets the item's number first."""
+    return run(partial(_with_number, function), items, stage)
+
+
 def run_and_fold(
     function: Callable[[Any], tuple[Result, Total]],
     items: Sequence[Any],
@@ -162,6 +167,10 @@ def keep(function: Callable[[Any], Any], items: Sequence[Any], stage: str, check
     bag = bag_of(function, items, stage)
     with _earliest_fault(check or function, items, bag.name):
         return _submit(client, bag.dask, bag.__dask_keys__(), stage)
+
+
+def _with_number(function: Callable[[int, Any], Result], item: Any) -> Result:
+    return function(_CURRENT_TASK.get()[1], item)
 
 
 def _listed(function: Callable[[Any], Result], item: Any) -> list[Result]:

@@ -11,7 +11,6 @@ A block's table has these columns; all lists and strings are Arrow's large kinds
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -62,31 +61,6 @@ class Block:
 
     def __sizeof__(self) -> int:
         return self.table.nbytes
-
-
-def concatenate(tables: Iterable[pa.Table]) -> pa.Table:
-    """With no copy, unless indices must widen. A column that some tables lack is null there."""
-    return pa.concat_tables(tables, promote_options="permissive")
-
-
-def gather(tables: Iterable[pa.Table], limit_bytes: int) -> Iterator[pa.Table]:
-    """Join consecutive tables into ones of about `limit_bytes`, leaving out empty ones."""
-    held: list[pa.Table] = []
-    size = 0
-    for table in tables:
-        if table.num_rows:
-            held.append(table)
-            size += table.nbytes
-        if size >= limit_bytes:
-            yield concatenate(_drain(held))
-            size = 0
-    if held:
-        yield concatenate(_drain(held))
-
-
-def _drain(tables: list[pa.Table]) -> list[pa.Table]:
-    drained, tables[:] = tables[:], []
-    return drained
 
 
 def count_values(table: pa.Table) -> int:

@@ -20,12 +20,15 @@ def form_of(source: Source, survey: Survey, dtype: np.dtype[Any]) -> Form:
     return Form(dtype, source.traits.labels, survey.optional_columns, survey.num_labels)
 
 
-def collect(source: Source, key: str | None, dtype: np.dtype[Any], **form: Any) -> Examples:
-    """`form` overrides fields of the usual Form."""
+def collect(source: Source, key: str | None, dtype: np.dtype[Any], for_scikit_learn: bool = False) -> Examples:
+    """`for_scikit_learn` leaves comments out, and multi-labels as lists."""
     depth = Depth.TOTALS if key is None else Depth.KEYS
     in_place = execution.shares_memory() and source.has_bounds(key) and len(source.parts(key)) > 1
     assembly, survey = (_fill_in_place if in_place else _fill_from_blocks)(source, key, dtype, depth)
-    return assembly.finish(replace(form_of(source, survey, dtype), **form), survey.width)
+    form = form_of(source, survey, dtype)
+    if for_scikit_learn:
+        form = replace(form, optional_columns=form.optional_columns - {"comment"}, num_labels=None)
+    return assembly.finish(form, survey.width)
 
 
 def _fill_in_place(source: Source, key: str | None, dtype: np.dtype[Any], depth: Depth) -> tuple[Assembly, Survey]:
@@ -36,7 +39,9 @@ def _fill_in_place(source: Source, key: str | None, dtype: np.dtype[Any], depth:
         assembly = Assembly(bounds, dtype, source.traits.labels, width)
         regions = assembly.regions
         spaces = [region.space for region in regions]
-        return assembly, scan(source, key, lambda part, rows: regions[part.number].fill(rows), "reading", depth, spaces)[1]
+        return assembly, scan(
+            source, key, lambda part, rows: regions[part.number].fill(rows), "reading", depth, spaces
+        )[1]
 
     try:
         return attempt(0)

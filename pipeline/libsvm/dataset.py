@@ -123,7 +123,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         inputs = self._source.inputs
-        where = f"{str(inputs[0])!r}{f' and {len(inputs) - 1} more' if len(inputs) > 1 else ''}" if inputs else "nothing"
+        where = (
+            f"{str(inputs[0])!r}{f' and {len(inputs) - 1} more' if len(inputs) > 1 else ''}" if inputs else "nothing"
+        )
         return f"<Dataset of {where}{'' if self._key is None else f', key {self._key!r}'}>"
 
     def keys(self) -> list[str]:
@@ -194,7 +196,12 @@ class Dataset:
         return to_frame(self._source, self._key)
 
     def to_parquet(
-        self, path: PathLike, *, layout: str = "folders", overwrite: bool = False, storage_options: StorageOptions = None
+        self,
+        path: PathLike,
+        *,
+        layout: str = "folders",
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
     ) -> Written:
         """Write a folder for each key or, with `layout="flat"`, files sorted by key. Plain input is always flat."""
         require_choice("layout", layout, ("folders", "flat"))

@@ -121,7 +121,9 @@ class Region:
             self._indices[pairs] = indices
             self._values[pairs] = values[value_ends[0] : value_ends[-1]]
         np.add(ends[1:], pairs.start - ends[0], out=self._indptr[1:][rows], casting="unsafe")
-        rest = [name for name in batch.schema.names if name in OPTIONAL_COLUMNS or (name == "label" and self._y is None)]
+        rest = [
+            name for name in batch.schema.names if name in OPTIONAL_COLUMNS or (name == "label" and self._y is None)
+        ]
         if self._y is not None:
             self._y[rows] = arrays.numbers(batch["label"])
         self.rest.append(batch.select(rest))
@@ -130,7 +132,12 @@ class Region:
     def move_to(self, row: int, value: int) -> tuple[int, int]:
         """Close the gap that loose bounds left before this region, and give the new end."""
         rows, pairs = slice(self._first_row, self._row), slice(self._first_value, self._value)
-        moves = [(self._indptr[1:], rows, row), (self._y, rows, row), (self._indices, pairs, value), (self._values, pairs, value)]
+        moves = [
+            (self._indptr[1:], rows, row),
+            (self._y, rows, row),
+            (self._indices, pairs, value),
+            (self._values, pairs, value),
+        ]
         if value != pairs.start:
             self._indptr[1:][rows] -= pairs.start - value
         for array, source, start in moves:

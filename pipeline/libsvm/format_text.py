@@ -1,11 +1,12 @@
 """A block's rows as LibSVM text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline import arrays
+from pipeline import arrays, execution
 from pipeline.arrays import Array
 from pipeline.kernels.parse_types import LABEL_KINDS
 from pipeline.kernels.write_lines import Columns, Ragged, write_lines
@@ -21,6 +22,17 @@ def format_lines(table: pa.Table, labels: str, index_base: int, keyed: bool) -> 
     for start, stop in block.cut_by_size(table, _PIECE_BYTES):
         for batch in table[start:stop].to_batches():
             yield _format(_columns(batch, labels, keyed), batch.num_rows, index_base)
+
+
+def write_in_order(table: pa.Table, labels: str, index_base: int, write: Callable[[Any], Any]) -> None:
+    """Write plain lines to one stream, from this thread. Other threads format a stretch of rows at a time."""
+    pieces = [table[start:stop] for start, stop in block.cut_by_size(table, _PIECE_BYTES)]
+    step = 4 * execution.thread_count()
+    for first in range(0, len(pieces), step):
+        stretch = pieces[first : first + step]
+        for texts in execution.run(lambda piece: [*format_lines(piece, labels, index_base, False)], stretch, "writing"):
+            for text in texts:
+                write(text.data)
 
 
 def _format(columns: Columns, rows: int, index_base: int) -> Array:
@@ -55,7 +67,9 @@ def _columns(batch: pa.RecordBatch, labels: str, keyed: bool) -> Columns:
     return Columns(
         keys=ragged("key", np.uint8, keyed),
         label_kind=LABEL_KINDS.index(labels),
-        labels=label_lists._replace(items=numbers("label", np.float64)) if labels in ("number", "binary") else label_lists,
+        labels=label_lists._replace(items=numbers("label", np.float64))
+        if labels in ("number", "binary")
+        else label_lists,
         label_text=ragged("label", np.uint8, labels == "text"),
         weights=numbers("weight", np.float64),
         has_qid=present("qid"),

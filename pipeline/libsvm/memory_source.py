@@ -39,7 +39,7 @@ class MemoryPart(Part):
 def _load(key: str | None, surveyed: bool, part: Part) -> MemoryPart:
     surveyor = Surveyor(Depth.KEYS)
     blocks = surveyor.watch(part.blocks(None)) if surveyed else part.blocks(key)
-    tables = block.gather((block.select(found.table, key) for found in blocks), _TABLE_BYTES)
+    tables = arrays.gather((block.select(found.table, key) for found in blocks), _TABLE_BYTES)
     kept = [(table.combine_chunks(), Grouping.of(table)) for table in tables]
     return MemoryPart(part.number, kept, surveyor.result())
 

@@ -51,7 +51,9 @@ class ParquetPart(Part):
                 columns = [name for name in read_stored.COLUMNS if name in reader.schema_arrow.names]
                 for group in groups:
                     row, batch_rows = group.first_row, max(group.rows * _BATCH_BYTES // group.size, 1)
-                    for batch in reader.iter_batches(min(batch_rows, group.rows), [group.number], columns, use_threads=False):
+                    for batch in reader.iter_batches(
+                        min(batch_rows, group.rows), [group.number], columns, use_threads=False
+                    ):
                         yield Block(select(self._to_table(batch, group, row), key))
                         row += batch.num_rows
 

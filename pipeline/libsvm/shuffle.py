@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import arrays, execution
-from pipeline.libsvm import block, spill
+from pipeline.libsvm import spill
 from pipeline.libsvm.block import Grouping
 from pipeline.libsvm.source import Part, Source, scan
 from pipeline.libsvm.spill import Bucket, Cut, Spill
@@ -56,7 +56,7 @@ def shuffle(source: Source, key: str | None, folder: Place) -> Shuffled:
 
 def _spill_part(folder: Place, page_bytes: int, part: Part, tables: Iterator[pa.Table]) -> list[Spill]:
     spills: list[Spill] = []
-    for table in block.gather((table.drop_columns("width") for table in tables), RUN_BYTES):
+    for table in arrays.gather((table.drop_columns("width") for table in tables), RUN_BYTES):
         spills.append(spill.write(spill.sort(table), folder, f"0-{part.number}-{len(spills)}", page_bytes))
         del table  # before the next one is gathered
     return spills
@@ -71,14 +71,13 @@ def plan_merges(runs: list[list[Spill]]) -> list[list[Bucket]]:
 
 def _merge_groups(runs: list[list[Spill]], folder: Place, level: int, page_bytes: int) -> list[list[Spill]]:
     groups = plan_merges(runs)
-    work = list(enumerate(bucket for buckets in groups for bucket in buckets))
-    merged = iter(execution.run(partial(_merge_bucket, folder, level, page_bytes), work, "merging"))
+    work = [bucket for buckets in groups for bucket in buckets]
+    merged = iter(execution.run_numbered(partial(_merge_bucket, folder, level, page_bytes), work, "merging"))
     folder.remove_files([found.name for run in runs for found in run])
     return [[next(merged) for _ in buckets] for buckets in groups]
 
 
-def _merge_bucket(folder: Place, level: int, page_bytes: int, work: tuple[int, Bucket]) -> Spill:
-    number, bucket = work
+def _merge_bucket(folder: Place, level: int, page_bytes: int, number: int, bucket: Bucket) -> Spill:
     return spill.write(spill.read(bucket, folder), folder, f"{level}-{number}", page_bytes)
 
 
@@ -122,7 +121,9 @@ def _reads(spills: list[Spill], first_buckets: arrays.Array, last_buckets: array
         firsts, lasts = first_buckets[pages], last_buckets[pages]
         buckets = np.arange(firsts[0], lasts[-1] + 1)
         start, stop = np.searchsorted(lasts, buckets), np.searchsorted(firsts, buckets, "right")
-        own = np.column_stack([buckets, np.full_like(buckets, number), found.ends[start], found.ends[stop], page + start])
+        own = np.column_stack(
+            [buckets, np.full_like(buckets, number), found.ends[start], found.ends[stop], page + start]
+        )
         reads.append(own[stop > start])
         page = pages.stop
     joined = np.concatenate(reads)

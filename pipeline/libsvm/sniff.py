@@ -88,7 +88,9 @@ def _headers(spans: list[Span]) -> dict[int, Header]:
         header = Header(int(match[1]), int(match[2]), int(match[3]), line.offset)
         first = next(iter(headers.values()), header)
         if (header.features, header.labels) != (first.features, first.labels):
-            raise line.error(f"the header differs from the first file's {first.features} features, {first.labels} labels")
+            raise line.error(
+                f"the header differs from the first file's {first.features} features, {first.labels} labels"
+            )
         headers[line.span.number] = header
     return headers
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from pipeline import execution
-from pipeline.errors import DataLeftOutWarning
+from pipeline.errors import DataLeftOutWarning, describe_left_out
 from pipeline.libsvm import survey as surveys
 from pipeline.libsvm.block import Block, Tally, select
 from pipeline.libsvm.parse import Space
@@ -151,9 +151,3 @@ def report(tally: Tally) -> None:
     while frame and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(describe_left_out(tally.skipped, tally.dropped), DataLeftOutWarning, stacklevel=level)
-
-
-def describe_left_out(skipped: int, dropped: int) -> str:
-    notes = [f"skipped {skipped:,} bad line{'s' * (skipped != 1)}"] if skipped else []
-    notes += [f"dropped {dropped:,} value{'s' * (dropped != 1)} past the given width"] if dropped else []
-    return "; ".join(notes)

@@ -10,6 +10,7 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.libsvm import block
 from pipeline.libsvm.block import Grouping
+from pipeline.storage.files import read_array
 from pipeline.storage.places import Place
 
 
@@ -71,7 +72,7 @@ def read(bucket: Bucket, folder: Place) -> SortedRows:
         found = _read_pages(folder / name, start, stop)
         pages += found
         numbers += range(first_page, first_page + len(found))
-    table = block.concatenate(pages)
+    table = arrays.concatenate(pages)
     grouping = Grouping.of(table)
     page_starts = arrays.ends_of(np.array([page.num_rows for page in pages]))
 
@@ -92,14 +93,8 @@ def read(bucket: Bucket, folder: Place) -> SortedRows:
 
 
 def _read_pages(place: Place, start: int, stop: int) -> list[pa.Table]:
-    content = arrays.empty(stop - start, np.uint8)
     with place.open(stop) as stream:
-        stream.seek(start)
-        filled = 0
-        while filled < len(content):
-            if not (count := stream.readinto(content[filled:])):  # type: ignore[attr-defined]
-                raise OSError(f"the temporary file {place} was cut short")
-            filled += count
+        content = read_array(stream, start, stop - start)
     reader, pages = pa.BufferReader(pa.py_buffer(content)), []
     while reader.tell() < len(content):
         pages.append(pa.ipc.open_stream(reader).read_all())

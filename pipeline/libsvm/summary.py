@@ -23,7 +23,8 @@ def summarise(survey: Survey, index_base: int) -> pd.DataFrame:
     for name in ("label_min", "label_max"):
         columns[name] = survey.column(name) if name in survey.keys.column_names else no_range
     frame = pd.DataFrame(columns, index=pd.Index([key or None for key in keys], dtype=object, name="key"))
-    frame.attrs = {"skipped_lines": survey.tally.skipped, "dropped_values": survey.tally.dropped}
+    tally = survey.tally
+    frame.attrs = {"index_base": index_base, "skipped_lines": tally.skipped, "dropped_values": tally.dropped}
     return frame
 
 

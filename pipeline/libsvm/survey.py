@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.errors import UnknownKeyError
 from pipeline.libsvm import label_counts
-from pipeline.libsvm.block import OPTIONAL_COLUMNS, Block, Grouping, Tally, concatenate
+from pipeline.libsvm.block import OPTIONAL_COLUMNS, Block, Grouping, Tally
 
 NO_INDEX = 2**63 - 1
 COUNT_COLUMNS = ("rows", "values", "width", "smallest")
@@ -82,7 +82,7 @@ def merge(surveys: list[Survey]) -> Survey:
     tally = Tally()
     for survey in surveys:
         tally.add(survey.tally)
-    table = concatenate(survey.keys for survey in surveys)
+    table = arrays.concatenate(survey.keys for survey in surveys)
     columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
     for name in columns:
         if table[name].null_count:  # some of the surveys went less deep

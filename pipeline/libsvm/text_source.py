@@ -89,7 +89,9 @@ class TextSource(Source):
 
     def _part(self, number: int, spans: list[Span]) -> TextPart:
         dialect, facts = self._sniffed
-        return TextPart(number, spans, dialect, {span.number: facts[span.number] for span in spans if span.number in facts})
+        return TextPart(
+            number, spans, dialect, {span.number: facts[span.number] for span in spans if span.number in facts}
+        )
 
     def parts(self, key: str | None) -> list[TextPart]:
         return self._parts

@@ -31,7 +31,9 @@ def write_parquet(traits: Traits, layout: str, staged: Staging, survey: Survey, 
     if work:
         return sum(execution.run(writer, work, "writing"))
     no_rows = pa.Table.from_batches([], writer.schema.arrow)
-    return writer.write_file("", [no_rows], replace(footer, keys=survey.keys.select(["key", *COUNT_COLUMNS]).to_pydict()))
+    return writer.write_file(
+        "", [no_rows], replace(footer, keys=survey.keys.select(["key", *COUNT_COLUMNS]).to_pydict())
+    )
 
 
 def _digest(survey: Survey) -> str:
@@ -69,7 +71,9 @@ class _Writer:
         metadata = {stored.FOOTER_KEY: footer.encode(), stored.SPARK_KEY: self.schema.for_spark}
         with self.staged.create(folder + part_name(footer.part, footer.parts, parquet.SUFFIX)) as sink:
             encodings = _encodings(row_groups[0])
-            with parquet.open_writer(sink, self.schema.arrow, metadata, **encodings, statistics=["key", "label"]) as file:
+            with parquet.open_writer(
+                sink, self.schema.arrow, metadata, **encodings, statistics=["key", "label"]
+            ) as file:
                 for group in row_groups:
                     file.write_table(group, row_group_size=max(group.num_rows, 1))
             return sink.tell()

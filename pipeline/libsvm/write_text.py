@@ -59,7 +59,11 @@ class TextWriter:
 
     def _check(self, table: pa.Table) -> None:
         for name, pattern in _UNWRITABLE.items():
-            if name in table.column_names and table[name].type == pa.large_string() and (name != "key" or self.keyed_lines):
+            if (
+                name in table.column_names
+                and table[name].type == pa.large_string()
+                and (name != "key" or self.keyed_lines)
+            ):
                 texts = table[name] if name == "comment" else table[name].unique()
                 for text in texts.filter(pc.match_substring_regex(texts, pattern))[:1].to_pylist():
                     raise ValueError(f"the {name} {text!r} cannot be written in a line of LibSVM text")

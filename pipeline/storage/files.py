@@ -6,12 +6,15 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike as OsPath
 from typing import BinaryIO, TypeAlias
 
+import numpy as np
+
+from pipeline import arrays
 from pipeline.errors import FormatError, OptionError
-from pipeline.storage.places import Entry, PathLike, Place, StorageOptions, locate
+from pipeline.storage.places import Entry, LocalPlace, PathLike, Place, StorageOptions, locate
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
@@ -34,6 +37,10 @@ class File:
             cause = "not a regular file of known size (a pipe, a device or a broken link); save it as a file first"
             raise OSError(errno.EINVAL, cause, str(place))
         return cls(place, entry.size, entry.version)
+
+    @classmethod
+    def at(cls, place: Place) -> "File":
+        return cls.listed(place, place.entry() or Entry(False, -1, ""))
 
     def __str__(self) -> str:
         return str(self.place)
@@ -62,10 +69,11 @@ class File:
 class BytesFile(File):
     """Content that is already in memory, standing in for a file."""
 
-    content: bytes
+    content: bytes = field(repr=False, compare=False)
 
-    def __str__(self) -> str:
-        return self.place.path
+    @classmethod
+    def of(cls, name: str, content: bytes) -> "BytesFile":
+        return cls(LocalPlace(name), len(content), "", content)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -75,6 +83,18 @@ class BytesFile(File):
 def read_at(stream: BinaryIO, start: int, length: int) -> bytes:
     stream.seek(start)
     return stream.read(max(length, 0))
+
+
+def read_array(stream: BinaryIO, start: int, length: int) -> arrays.Array:
+    """Exactly these bytes, which the file was known to have."""
+    content = arrays.empty(length, np.uint8)
+    stream.seek(start)
+    filled = 0
+    while filled < length:
+        if not (count := stream.readinto(content[filled:].data)):  # type: ignore[attr-defined]
+            raise OSError(errno.EIO, "a file became shorter while it was being read")
+        filled += count
+    return content
 
 
 def is_data(name: str) -> bool:

@@ -309,6 +309,10 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Place:
             fs, inner = fsspec.url_to_fs(re.sub("^s3n://", "s3://", url), **(storage_options or {}))
     except ImportError as error:
         protocol = url.partition("://")[0]
-        extra = f"install vecpipe's {_EXTRAS[protocol]} extra, vecpipe[{_EXTRAS[protocol]}]" if protocol in _EXTRAS else error
+        extra = (
+            f"install vecpipe's {_EXTRAS[protocol]} extra, vecpipe[{_EXTRAS[protocol]}]"
+            if protocol in _EXTRAS
+            else error
+        )
         raise ImportError(f"{protocol}:// needs a driver: {extra}") from None
     return RemotePlace(inner.rstrip("/"), fs, secrets)

@@ -1,0 +1,84 @@
+"""The `vecpipe` command. It only forwards to the library, which it imports late so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+import pipeline
+from pipeline.cli import flags
+from pipeline.cli.running import Group
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(pipeline.__version__, prog_name="vecpipe")
+def main() -> None:
+    """Read keyed LibSVM text and Spark object files, with no JVM.
+
+    \b
+      vecpipe inspect logs/
+      vecpipe convert logs/ by-model/
+      vecpipe grid grids_matrix_mask grid.parquet --years 1980:2015
+
+    Exit status: 0 done, 1 bad data or I/O, 2 bad usage, 130 interrupted.
+    """
+
+
+@main.command()
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+@flags.key
+@flags.reading
+@flags.transposing
+@flags.common
+def inspect(**given: Any) -> None:
+    """Show what is in LibSVM text, Parquet or a grid.
+
+    Each SRC is a file, a folder, a quoted glob or a URL.
+    """
+    from pipeline.cli import commands
+
+    commands.inspect(**given)
+
+
+@main.command()
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.argument("out")
+@click.option("--to", type=click.Choice(["parquet", "libsvm"]), default="parquet", help="[default: parquet]")
+@click.option(
+    "--layout",
+    type=click.Choice(["folders", "flat"]),
+    help="A folder for each key (the default), or files sorted by key; flat text has keyed lines.",
+)
+@click.option("--out-index-base", type=click.IntRange(0, 1), help="First index in LibSVM output. [default: as read]")
+@flags.key
+@flags.overwrite
+@flags.reading
+@flags.common
+def convert(**given: Any) -> None:
+    """Write LibSVM text or Parquet as a folder for each key.
+
+    Each SRC is a file, a folder, a quoted glob or a URL. The folder OUT appears whole or not at all.
+    """
+    from pipeline.cli import commands
+
+    commands.convert(**given)
+
+
+@main.command()
+@click.argument("source", metavar="SRC")
+@click.argument("out")
+@click.option("--years", metavar="FIRST:LAST", type=flags.years, help="Name the columns by year; both ends count.")
+@click.option("--columns", metavar="A,B,C", help="Name the columns. [default: 0, 1, ...]")
+@click.option("--index", metavar="SRC", help="An RDD[Long] of ids, joined by row position as the column `index`.")
+@click.option("--row-number", is_flag=True, help="Add each row's position as the column `row`.")
+@flags.transposing
+@flags.overwrite
+@flags.common
+def grid(**given: Any) -> None:
+    """Write a Spark object file as Parquet, a column per year.
+
+    SRC is what saveAsObjectFile wrote, or a .npy file. The folder OUT appears whole or not at all.
+    """
+    from pipeline.cli import commands
+
+    commands.grid(**given)

@@ -1,0 +1,111 @@
+"""Options that commands share. A flag that is not given is None, so the library's default applies."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+_SEPARATORS = {"ctrl-a": "\x01", "\\x01": "\x01", "\\001": "\x01", "^a": "\x01", "tab": "\t", "\\t": "\t"}
+
+
+def _all(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def years(text: str) -> range:
+    match = re.fullmatch(r"(\d{1,9}):(\d{1,9})", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise ValueError(f"expected FIRST:LAST, such as 1980:2015, not {text!r}")
+    return range(int(match[1]), int(match[2]) + 1)
+
+
+def _separator(text: str) -> str | bool:
+    return False if text.lower() in ("none", "false") else _SEPARATORS.get(text.lower(), text)
+
+
+def _storage_options(context: click.Context, _: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any] | None:
+    """The message never repeats the text, which may hold a secret."""
+    options: dict[str, Any] = {}
+    for text in texts:
+        if re.match(r"\w+=", text):
+            name, _equals, value = text.partition("=")
+            options[name] = value
+            if value in ("true", "false") or value.startswith("{"):
+                with suppress(ValueError):
+                    options[name] = json.loads(value)
+            continue
+        try:
+            options |= json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+        except (OSError, ValueError, TypeError):
+            raise click.BadParameter("expected NAME=VALUE, a JSON object, or @FILE with a JSON object") from None
+    return options or None
+
+
+key = click.option("--key", help="Take only this key's rows.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier output, once the new one is complete.")
+
+reading = _all(
+    click.option(
+        "--key-sep",
+        metavar="TEXT",
+        type=_separator,
+        help="What ends a key: ctrl-a, tab, any text, or none. [default: from the first line]",
+    ),
+    click.option(
+        "--index-base",
+        type=click.IntRange(0, 1),
+        help="Index of the first column; LIBSVM and Spark write 1. [default: 0]",
+    ),
+    click.option("--num-features", metavar="N|PATH", help="One width, or an earlier output to take each key's from."),
+    click.option(
+        "--extra-features", type=click.Choice(["error", "drop"]), help="For an index past that width. [default: error]"
+    ),
+    click.option(
+        "--labels",
+        type=click.Choice(["number", "binary", "multi", "text", "none"]),
+        help="How to read labels. [default: number]",
+    ),
+    click.option("--num-labels", type=click.IntRange(0), help="How many multi-labels there are."),
+    click.option("--weights", is_flag=True, default=None, help="Rows start with label:weight."),
+    click.option("--feature-fraction", type=click.FloatRange(0, 1), help="Keep each value with this probability."),
+    click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
+    click.option("--dtype", type=click.Choice(["float64", "float32"]), hidden=True),  # for matrices in memory only
+    click.option("--on-error", type=click.Choice(["raise", "skip"]), help="For a bad line. [default: raise]"),
+    click.option("--rejects", metavar="PATH", help="Save skipped lines here, as JSON Lines."),
+)
+
+transposing = _all(
+    click.option("--transpose", is_flag=True, help="The grid has a row per year, not per cell."),
+    click.option("--scratch", metavar="DIR", help="Where --transpose may unpack rows. [default: the temporary folder]"),
+)
+
+common = _all(
+    click.option("--blocksize", metavar="BYTES", help="Size of a partition, such as 64MiB."),
+    click.option(
+        "--storage-options",
+        "--storage-option",
+        metavar="NAME=VALUE|JSON|@FILE",
+        multiple=True,
+        callback=_storage_options,
+        help="Options for URLs, passed to fsspec.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option(
+        "--workers",
+        metavar="N",
+        type=click.IntRange(1),
+        help="Threads to use [default: all cores]; with --scheduler, workers to wait for.",
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="No progress and no closing line."),
+)

@@ -1,0 +1,108 @@
+"""What `inspect` prints for people. Users' text is escaped, and never read as markup."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.errors import printable
+
+_MOST_KEYS, _MOST_COLUMNS, _MOST_CLASSES = 20, 100, 4
+_BAR_CELLS = 10
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=False)
+    if not console.is_terminal:
+        console.width = 400
+    return console
+
+
+def _print(console: Console, headings: list[str], rows: Iterable[list[str]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for position, heading in enumerate(headings):
+        is_text = position in (0, len(headings) - 1)
+        table.add_column(heading, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(table)
+
+
+def _number(value: Any) -> str:
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def show_keys(report: dict[str, Any]) -> None:
+    console = _console()
+    keys = sorted(report["keys"], key=lambda entry: -entry["rows"])
+    kind = counted(len(keys), "key") if report["keyed"] else "no keys"
+    totals = counted(report["rows"], "row"), kind, counted(report["stored_values"], "stored value")
+    console.print(f"{report['format']}: {', '.join(totals)}, index base {report['index_base']}\n", soft_wrap=True)
+    rows = [
+        [
+            "(all rows)" if entry["key"] is None else entry["key"],
+            *(f"{entry[name]:,}" for name in ("rows", "stored_values", "width")),
+            _number(entry["smallest_index"]),
+            _labels(entry, console.options.ascii_only),
+        ]
+        for entry in keys[:_MOST_KEYS]
+    ]
+    _print(console, ["key", "rows", "values", "width", "min index", "labels"], rows)
+    if rest := keys[_MOST_KEYS:]:
+        rows_left = counted(sum(entry["rows"] for entry in rest), "row")
+        console.print(f"... and {counted(len(rest), 'more key')}, with {rows_left} (--json lists all)")
+    if report["index_base"] == 0 and min((entry["smallest_index"] or 0 for entry in keys), default=0) > 0:
+        console.print("\nNo index is 0. If the first column is index 1, read with --index-base 1.", soft_wrap=True)
+
+
+def _labels(entry: dict[str, Any], ascii_only: bool) -> str:
+    counts = entry["label_counts"]
+    span = "" if entry["label_min"] is None else f"{_number(entry['label_min'])} to {_number(entry['label_max'])}"
+    if not counts:
+        return span or "-"
+    if len(counts) > _MOST_CLASSES:
+        return f"{len(counts)} labels{span and ', '}{span}"
+    total, shades = sum(counts.values()), "#.+-" if ascii_only else "█░▓▒"
+    bar, seen = "", 0
+    for shade, count in zip(shades, counts.values(), strict=False):
+        seen += count
+        bar += shade * (round(_BAR_CELLS * seen / total) - len(bar))
+    return f"{bar} " + "  ".join(f"{label}: {count / total:.0%}" for label, count in counts.items())
+
+
+def show_columns(report: dict[str, Any]) -> None:
+    console = _console()
+    rows, width = report["shape"]
+    ids = "".join(f", with {printable(name)}" for name in report["id_columns"])
+    files = counted(report["files"], "file")
+    console.print(f"Grid: {rows:,} rows x {width:,} columns{ids}, {files}, codec {report['codec']}", soft_wrap=True)
+    console.print(f"Element: {report['element']}\n", soft_wrap=True)
+    columns = report["columns"]
+    if rows and width and not columns:
+        console.print("Too many columns to show. If a row is a year, use --transpose.")
+    if not columns:
+        return
+    counts = ["nan", *["infinite"] * any(column["infinite"] for column in columns)]
+    cells = (
+        [
+            column["name"],
+            *(f"{column[name]:,}" for name in counts),
+            *(_number(column[name]) for name in ("min", "max", "mean")),
+            _histogram(column["histogram"], console.options.ascii_only),
+        ]
+        for column in columns[:_MOST_COLUMNS]
+    )
+    _print(console, ["column", *["NaN", "inf"][: len(counts)], "min", "max", "mean", "histogram"], cells)
+    if len(columns) > _MOST_COLUMNS:
+        console.print(f"... and {counted(len(columns) - _MOST_COLUMNS, 'more column')} (--json lists all)")
+
+
+def _histogram(bins: list[int], ascii_only: bool) -> str:
+    levels = " .:-=+*%#" if ascii_only else " ▁▂▃▄▅▆▇█"
+    return "".join(levels[-(-8 * count // max(*bins, 1))] for count in bins)

@@ -1,0 +1,1 @@
+"""Matrices saved as Spark object files: to Dask arrays, dataframes and Parquet."""
