@@ -4,7 +4,7 @@ import contextvars
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +27,8 @@ from pipeline.storage.places import Place
 Result = TypeVar("Result")
 Total = TypeVar("Total")
 Check = Callable[[Any], Any] | None
+
+_FEW_ITEMS = 8
 
 _ON_THREADS = contextvars.ContextVar("on_threads", default=False)
 _CURRENT_TASK = contextvars.ContextVar("current_task", default=("", 0))  # its run's name, and its item's number
@@ -152,9 +154,11 @@ def run_and_fold(
 ) -> tuple[list[Result], Total]:
     """The first thing that `function` gives for each item, and a tree reduction, in order, of the second."""
     pairs = bag_of(partial(_listed, function), items, stage)
-    results, fold = pairs.pluck(0), partial(_merged, merge)
-    total = pairs.pluck(1).reduction(fold, fold, split_every=4)
     with _earliest_fault(check or function, items, pairs.name):
+        if len(items) <= _FEW_ITEMS and shares_memory():  # the root of the tree alone
+            done = [pair for (pair,) in _compute(pairs.dask, pairs.__dask_keys__(), stage)]
+            return [result for result, _ in done], merge([total for _, total in done])
+        results, total = pairs.pluck(0), pairs.reduction(_second, partial(_merged, merge), split_every=4)
         *parts, folded = _compute({**results.dask, **total.dask}, [*results.__dask_keys__(), total.key], stage)
     return [result for (result,) in parts], folded
 
@@ -177,6 +181,11 @@ def _listed(function: Callable[[Any], Result], item: Any) -> list[Result]:
     return [function(item)]
 
 
+def _second(partition: Iterable[tuple[Any, Total]]) -> Total:
+    ((_, total),) = partition
+    return total
+
+
 def _merged(merge: Callable[[list[Total]], Total], totals: Iterable[Total]) -> Total:
     return merge(list(totals))
 
@@ -189,7 +198,14 @@ def _compute(graph: Any, keys: list[Any], stage: str) -> list[Any]:
             wanted = set(keys)
             progress.listener.begin(stage, len(keys))
             stack.enter_context(Callback(posttask=lambda key, *_: key in wanted and progress.listener.step()))
-        return list(_scheduler()(dict(graph), keys))
+        scheduler = _scheduler()
+        if scheduler is dask.threaded.get and not dask.config.get("pool", None):
+            # With a second task queued for each thread, none idles while the scheduling thread waits for a core.
+            pool = ThreadPoolExecutor(threads := thread_count(), "vecpipe")
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            options = {"pack_exception": dask.threaded.pack_exception, "chunksize": 1}
+            scheduler = partial(dask.local.get_async, pool.submit, 2 * threads, **options)
+        return list(scheduler(dict(graph), keys))
 
 
 def _submit(client: Any, graph: Any, keys: list[Any], stage: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Scanning text. Every line ends in a newline, and a WINDOW and a word of readable bytes follow the last."""
+"""Scanning text. Every line ends in a newline, and 128 readable bytes follow the last."""
 
 from pipeline.kernels.jit import helper, inline, kernel
 from pipeline.kernels.primitives import WINDOW, Array, at, below, count_ones, mask_between, trailing_zeros
@@ -23,6 +23,11 @@ def is_blank(byte: int) -> bool:
 @inline
 def ends_token(byte: int) -> bool:
     return (byte < 64) & (_TOKEN_ENDS >> (byte & 63) & 1 != 0)
+
+
+@inline
+def after_sign(text: Array, position: int) -> int:
+    return position + ((at(text, position) == MINUS) | (at(text, position) == PLUS))
 
 
 @inline
@@ -78,12 +83,12 @@ def is_utf8(text: Array, position: int, stop: int) -> bool:
 
 @kernel
 def count_marks(text: Array, stop: int) -> tuple[int, int]:
-    """Newlines and colons before `stop`: bounds on the rows and on the stored values."""
-    lines = colons = position = 0
-    while position + WINDOW <= stop:
-        lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE))
-        colons += count_ones(mask_between(text, position, COLON, COLON))
+    """Newlines, and colons that follow a digit, before `stop`: bounds on the rows and on the stored values."""
+    lines = pairs = position = 0
+    while position < stop:
+        wanted = (1 << min(stop - position, WINDOW)) - 1
+        colons = mask_between(text, position, ZERO, NINE) & mask_between(text, position + 1, COLON, COLON)
+        lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted)
+        pairs += count_ones(colons & wanted)
         position += WINDOW
-    rest = (1 << (stop - position)) - 1
-    lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE) & rest)
-    return lines, colons + count_ones(mask_between(text, position, COLON, COLON) & rest)
+    return lines, pairs

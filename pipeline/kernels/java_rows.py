@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.kernels import java_classes as classes, java_types as j
+from pipeline.kernels import java_classes as classes
+from pipeline.kernels import java_types as j
 from pipeline.kernels.java_stream import NULL, read_element, read_node
 from pipeline.kernels.jit import helper, inline, kernel
 from pipeline.kernels.primitives import (
@@ -93,7 +94,7 @@ def _describe(data: Array, nodes: Array, root: int, stack: Array, row: Array) ->
         if kind == classes.LONG_DOUBLE:
             if at(data, position) != NULL or at(data, position + 1) != NULL:
                 return j.BAD_FIELD
-            if not _add_number(data, position + 2, np.int64(classes.LONG), row):
+            if not _add_number(data, position + 2, classes.LONG, row):
                 return j.BAD_TUPLE
             position, kind = position + 10, classes.DOUBLE
         if classes.PRIMITIVE_BYTES[kind] and not _add_number(data, position, kind, row):
@@ -124,7 +125,7 @@ def find_rows(
             return j.NOT_JAVA, start, record, done
         if load_big_int(data, start) != stop - start - 4:
             return j.BAD_RECORD, start, record, done
-        status, position, count, batch = read_node(data, start + 8, stop, nodes, np.int64(0))
+        status, position, count, batch = read_node(data, start + 8, stop, nodes, 0)
         if status != j.OK:
             return status, position, record, done
         kind = _kind(nodes, batch)

@@ -3,7 +3,8 @@
 Readers return a status, the position after what they read (or at fault), the number of nodes, and a result.
 """
 
-from pipeline.kernels import java_classes as classes, java_types as j
+from pipeline.kernels import java_classes as classes
+from pipeline.kernels import java_types as j
 from pipeline.kernels.jit import helper, inline
 from pipeline.kernels.primitives import Array, at, load_big_int
 

@@ -23,12 +23,20 @@ _DIGEST_BYTES = 32
 
 def inline(function: Function) -> Function:
     """Compile a function into each of its callers."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return _callee(function, forceinline=True)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only other compiled code calls."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return _callee(function, forceinline=False)
+
+
+def _callee(function: Function, forceinline: bool) -> Function:
+    dispatcher = numba.njit(function, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)
+    resolve = dispatcher.get_call_template
+    # Otherwise it would be compiled again for each constant that it is called with.
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(numba.types.unliteral, kinds)), named)
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:

@@ -7,7 +7,7 @@ from pipeline.kernels import parse_types as t
 from pipeline.kernels.characters import COLON, COMMA, HASH, NEWLINE, SPACE, ends_token, find, is_utf8, trim_blanks
 from pipeline.kernels.jit import helper, inline
 from pipeline.kernels.primitives import Array, at, copy_bytes
-from pipeline.kernels.read_numbers import NO_NUMBER, read_any_number, read_number
+from pipeline.kernels.read_numbers import NO_NUMBER, read_label_number, read_number
 
 
 @inline
@@ -26,7 +26,7 @@ def _is_plain_row(text: Array, start: int, stop: int) -> bool:
     """Whether what stands before a tab is itself a row, as in `1 2:3 # doc<tab>7`, and so is no key."""
     if min(find(text, start, COLON), find(text, start, HASH)) >= stop:
         return False
-    end = read_any_number(text, start)[1]
+    end = read_number(text, start)[1]
     return end != NO_NUMBER and (at(text, end) == SPACE or at(text, end) == COMMA)
 
 
@@ -101,7 +101,7 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
     if rules.labels == t.TEXT:
         position = _read_label_text(text, start, out, row)
     while rules.labels != t.TEXT:
-        label, position = read_number(text, position)
+        label, position = read_label_number(text, position)
         if position == NO_NUMBER:
             break
         if rules.labels != t.MULTI:
@@ -119,7 +119,7 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
     if position != NO_NUMBER and rules.weights:
         out.weights[row] = 1.0
         if at(text, position) == COLON:
-            out.weights[row], position = read_any_number(text, position + 1)
+            out.weights[row], position = read_number(text, position + 1)
     if position == NO_NUMBER or not ends_token(at(text, position)):
         return t.BAD_LABEL, start
     return t.OK, position

@@ -1,17 +1,13 @@
 """The LibSVM parser: whole lines in, columns out."""
 
-import numpy as np
-
 from pipeline.kernels import parse_types as t
 from pipeline.kernels.characters import (
     COLON,
     HASH,
     MINUS,
     NEWLINE,
-    NINE,
     RETURN,
     SPACE,
-    ZERO,
     ends_token,
     find,
     skip_blanks,
@@ -24,13 +20,13 @@ from pipeline.kernels.primitives import (
     at,
     copy_bytes,
     load_word,
-    mask_between,
+    never_inline,
     shift_down,
-    trailing_zeros,
     wrapping_add,
 )
-from pipeline.kernels.read_numbers import INT64_MAX, NO_NUMBER, digits_value, read_integer, read_number
+from pipeline.kernels.read_numbers import INT64_MAX, NO_NUMBER, read_integer, read_number
 from pipeline.kernels.sort_row import sort_row
+from pipeline.kernels.usual_pairs import start_pairs, take_usual_pairs
 
 KEEP_ALL = 2**53
 
@@ -39,53 +35,43 @@ _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
 
 
 @inline
-def _read_pairs(text: Array, position: int, base: int, out: t.Output, row: int) -> tuple[int, int, bool, int]:
-    """Read up to a comment or the line's end: the status, the position, whether sorted, and all columns or-ed."""
+def _read_pairs(text: Array, position: int, stop: int, base: int, out: t.Output, row: int) -> tuple[int, int, bool]:
+    """Read up to a comment or the line's end. Returns the status, the position, and whether the pairs are sorted."""
     indices, values = out.indices, out.values
-    count = out.ends[row]
-    previous = -1
-    ascending = True
-    bits = 0
+    first = filled = out.ends[row]
+    status, ascending = t.OK, True
     while True:
-        # The next pair is found from this mask alone, so the processor can start on it before this one is read.
-        gap = position + trailing_zeros(mask_between(text, position, 0, SPACE))
-        length = trailing_zeros(~mask_between(text, position, ZERO, NINE))
-        colon = position + length
-        if 0 < length <= 8 and at(text, colon) == COLON:
-            index = digits_value(load_word(text, position), length)
-        else:
-            position = skip_blanks(text, position)
-            if at(text, position) == NEWLINE or at(text, position) == HASH:
-                break
-            if load_word(text, position) & 0xFFFFFFFF == _QID:
-                if out.has_qid[row]:
-                    return t.SECOND_QID, position, ascending, bits
-                out.has_qid[row] = True
-                out.qids[row], end = read_integer(text, skip_blanks(text, position + 4))
-                if end == NO_NUMBER or not ends_token(at(text, end)):
-                    return t.BAD_QID, position, ascending, bits
-                position = end + (at(text, end) == SPACE)
-                continue
-            index, colon = read_integer(text, position)
-            if colon == NO_NUMBER or at(text, colon) != COLON or at(text, position) == MINUS or index == INT64_MAX:
-                return t.BAD_PAIR, position, ascending, bits
-        value, end = read_number(text, colon + 1)
-        column = index - base
-        indices[np.uint64(count)], values[np.uint64(count)] = column, value
-        count += 1
-        ascending &= column > previous
-        bits |= column
-        previous = column
-        if end == gap and at(text, gap) == SPACE:
-            position = gap + 1
-            continue
-        if end == NO_NUMBER or not ends_token(at(text, end)):
-            return t.BAD_PAIR, position, ascending, bits
-        position = end + (at(text, end) != RETURN and at(text, end) != NEWLINE and at(text, end) != HASH)
+        position = skip_blanks(text, position + (at(text, position) == SPACE))
+        if at(text, position) == NEWLINE or at(text, position) == HASH:
+            break
+        run, end, rising = take_usual_pairs(text, position, stop, base, out.scratch, indices, values, filled)
+        if not run and load_word(text, position) & 0xFFFFFFFF == _QID:
+            out.qids[row], end = read_integer(text, skip_blanks(text, position + 4))
+            status = t.SECOND_QID if out.has_qid[row] else t.OK if _ends_well(text, end) else t.BAD_QID
+            out.has_qid[row] = True
+        elif not run:
+            index, end = read_integer(text, position)
+            status = t.BAD_PAIR
+            if end != NO_NUMBER and at(text, end) == COLON and at(text, position) != MINUS and index != INT64_MAX:
+                values[filled], end = read_number(text, end + 1)
+                indices[filled], run = index - base, 1
+                if _ends_well(text, end):
+                    status = t.OK if indices[filled] == index - base else t.NEEDS_INT64
+        if status != t.OK:
+            break
+        if run and filled > first:
+            ascending &= indices[filled] > indices[filled - 1]
+        ascending &= rising
+        position, filled = end, filled + run
         if at(text, position) == NEWLINE:
             break
-    out.ends[row + 1] = count
-    return t.OK, position, ascending, bits
+    out.ends[row + 1] = filled
+    return status, position, ascending
+
+
+@inline
+def _ends_well(text: Array, end: int) -> bool:
+    return end != NO_NUMBER and ends_token(at(text, end))
 
 
 @inline
@@ -99,6 +85,7 @@ def _mix(word: int) -> int:
 @helper
 def _sample(indices: Array, values: Array, start: int, stop: int, salt: int, keep_below: int) -> int:
     """Thin a row by a hash of its place in its file and of each index, so that partitions do not matter."""
+    never_inline()
     kept = start
     salt = _mix(salt)
     for item in range(start, stop):
@@ -153,13 +140,14 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
     One function holds all the steps of a line because Numba optimises a callee again in each level of callers.
     """
     row = out.counts[t.ROWS]
+    start_pairs(out.scratch)
     while position < stop:
         line = position
         if load_word(text, position) & 0xFFFFFF == _BYTE_ORDER_MARK:  # on any line, since files get joined
             position += 3
         position = skip_blanks(text, position)
         is_row = at(text, position) != NEWLINE and at(text, position) != HASH
-        status, width, ascending, bits = t.OK, rules.width, True, 0
+        status, width, ascending = t.OK, rules.width, True
         if not is_row:
             status, position = _end_of_comment(text, position)
         elif len(rules.separator) or len(rules.fixed_key):
@@ -173,23 +161,20 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
         if is_row and status == t.OK:
             status, position = read_label(text, position, rules, out, row)
         if is_row and status == t.OK:
-            position += at(text, position) == SPACE
-            status, position, ascending, bits = _read_pairs(text, position, rules.index_base, out, row)
+            status, position, ascending = _read_pairs(text, position, stop, rules.index_base, out, row)
         if is_row and status == t.OK:
             status, position = _read_comment(text, position, out, row)
         detail = position
         if is_row and status == t.OK:
             first, last = out.ends[row], out.ends[row + 1]
-            if bits < 0:
-                status = t.INDEX_ZERO
-            elif bits > t.INT32_MAX and out.indices.itemsize == 4:
-                status = t.NEEDS_INT64
-            elif not ascending and rules.refuse_unsorted:
-                status = t.UNSORTED
-            elif not ascending:
+            if not ascending:
                 indices, values = out.indices[first:last], out.values[first:last]
-                detail = sort_row(indices, values, bits, out.spare_indices, out.spare_values, out.bins)
-                status = t.OK if detail < 0 else t.REPEATED_INDEX
+                detail = sort_row(indices, values, out.spare_indices, out.spare_values, out.bins)
+                status = t.REPEATED_INDEX if detail >= 0 else t.OK
+            if not ascending and rules.refuse_unsorted:
+                status = t.UNSORTED
+            elif last > first and out.indices[first] < 0:
+                status = t.INDEX_ZERO
         if is_row and status == t.OK:
             status, detail = _fit_width(width, rules.drop_extra, out, row)
         if status != t.OK:

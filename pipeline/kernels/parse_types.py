@@ -84,3 +84,4 @@ class Output(NamedTuple):
     spare_indices: Array
     spare_values: Array
     bins: Array
+    scratch: Array

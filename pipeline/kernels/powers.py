@@ -9,7 +9,6 @@ from pipeline.kernels.primitives import Array
 SMALLEST_POWER, LARGEST_POWER = -342, 324
 
 TENS = np.array([10**power for power in range(19)], np.int64)
-EXACT_TENS = np.array([float(10**power) for power in range(23)])  # all that a double holds exactly
 
 
 def significands(round_up: Callable[[int], bool]) -> Array:

@@ -44,7 +44,10 @@ class _Memory:
 
 
 def _primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Turn a function that emits LLVM, given a builder and the arguments, into one that kernels can call."""
+    """Turn a function that emits LLVM, given a builder and the arguments, into one that kernels can call.
+
+    With no type for `returns`, it returns that of its last argument.
+    """
 
     def define(emit: Callable[..., Any]) -> Callable[..., Any]:
         def resolve(_: Any, *kinds: Any) -> Any:
@@ -57,12 +60,18 @@ def _primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any
                 result = emit(builder, *map(prepare, kinds, cgutils.unpack_tuple(builder, packed[0], len(kinds))))
                 return context.get_dummy_value() if returns is types.void else result
 
-            return returns(types.StarArgTuple.from_types(kinds)), generate
+            return (returns or types.unliteral(kinds[-1]))(types.StarArgTuple.from_types(kinds)), generate
 
         resolve.__name__ = emit.__name__
         return intrinsic(resolve)
 
     return define
+
+
+@_primitive(types.void)
+def never_inline(builder: Builder) -> None:
+    """Keep the calling function apart from its callers, so that it has the registers to itself and compiles once."""
+    builder.function.attributes.add("noinline")
 
 
 @_primitive(types.int64)
@@ -95,6 +104,11 @@ def put(builder: Builder, memory: _Memory, position: Value, byte: Value) -> None
 @_primitive(types.void)
 def put_word(builder: Builder, memory: _Memory, position: Value, word: Value) -> None:
     builder.store(word, memory.pointer(position, _I64(8), _I64), align=1)
+
+
+@_primitive(types.void)
+def put_half_word(builder: Builder, memory: _Memory, position: Value, word: Value) -> None:
+    builder.store(builder.trunc(word, _I32), memory.pointer(position, _I64(4), _I32), align=1)
 
 
 @_primitive(types.void)
@@ -154,6 +168,18 @@ def multiply_high(builder: Builder, left: Value, right: Value) -> Value:
     """The upper half of the unsigned 128-bit product."""
     product = builder.mul(builder.zext(left, _I128), builder.zext(right, _I128))
     return builder.trunc(builder.lshr(product, _I128(64)), _I64)
+
+
+@_primitive(None)
+def choose(builder: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:
+    """A conditional expression that is never a branch."""
+    return builder.select(condition, if_true, if_false)
+
+
+@_primitive(types.float64)
+def multiply_add(builder: Builder, left: Value, right: Value, addend: Value) -> Value:
+    """`left * right + addend`, rounded once."""
+    return builder.fma(left, right, addend)
 
 
 @_primitive(types.float64)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.kernels.jit import helper, inline
-from pipeline.kernels.primitives import Array, copy_bytes
+from pipeline.kernels.primitives import Array, copy_bytes, never_inline
 
 RADIX = 256
 _SHORT_ROW = 160
@@ -40,9 +40,17 @@ def _order_by_byte(indices: Array, values: Array, to_indices: Array, to_values: 
 
 
 @helper
-def sort_row(indices: Array, values: Array, bits: int, spare_indices: Array, spare_values: Array, bins: Array) -> int:
-    """Sort in place, and return an index that is repeated, or -1. `bits` is all the indices or-ed together."""
+def sort_row(indices: Array, values: Array, spare_indices: Array, spare_values: Array, bins: Array) -> int:
+    """Sort in place, and return an index that is repeated, or -1. If an index is negative, just put one first."""
+    never_inline()
+    bits = 0
+    for item in range(len(indices)):
+        bits |= indices[item]
+    if bits < 0:
+        indices[0] = -1
+        return -1
     shift = 0
+    bits |= 1
     while bits:
         if len(indices) <= _SHORT_ROW:
             _order_by_rank(indices, values, spare_indices, spare_values)

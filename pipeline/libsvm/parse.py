@@ -14,6 +14,7 @@ from pipeline.kernels import parse_types as t
 from pipeline.kernels.characters import HASH, count_marks
 from pipeline.kernels.parse_lines import KEEP_ALL, parse_lines
 from pipeline.kernels.sort_row import RADIX
+from pipeline.kernels.usual_pairs import SCRATCH_BYTES
 from pipeline.libsvm.block import Block, Tally
 from pipeline.libsvm.diagnose import Fault
 from pipeline.libsvm.dialect import Dialect, FileFacts, byte_array
@@ -88,25 +89,26 @@ class Parsed:
 
         return t.Output(
             counts=np.zeros(3, np.int64),
-            faults=np.empty(3 * rows if rules.skip_faults else 3, np.int64),
+            faults=arrays.empty(3 * rows if rules.skip_faults else 3, np.int64),
             ends=ends(),
             indices=final_or_new(space.indices if space else None, index_type),
             values=final_or_new(space.values if space else None, np.float64),
             widths=arrays.empty(rows, np.int64),
             key_ends=ends(self._dialect.keyed),
-            keys=np.empty(key_bytes, np.uint8),
-            labels=np.empty(size // 2 + 1 if rules.labels == t.MULTI else rows, np.float64),
+            keys=arrays.empty(key_bytes, np.uint8),
+            labels=arrays.empty(size // 2 + 1 if rules.labels == t.MULTI else rows, np.float64),
             label_ends=ends(rules.labels in (t.MULTI, t.TEXT)),
-            label_text=np.empty(size if rules.labels == t.TEXT else 0, np.uint8),
-            weights=np.empty(rows if rules.weights else 0, np.float64),
+            label_text=arrays.empty(size if rules.labels == t.TEXT else 0, np.uint8),
+            weights=arrays.empty(rows if rules.weights else 0, np.float64),
             has_qid=np.zeros(rows, bool),
-            qids=np.empty(rows, np.int64),
+            qids=arrays.empty(rows, np.int64),
             has_comment=np.zeros(rows, bool),
             comment_ends=ends(),
-            comments=np.empty(size, np.uint8),
-            spare_indices=np.empty(pairs, index_type),
-            spare_values=np.empty(pairs, np.float64),
-            bins=np.empty(RADIX, np.int64),
+            comments=arrays.empty(size, np.uint8),
+            spare_indices=arrays.empty(pairs, index_type),
+            spare_values=arrays.empty(pairs, np.float64),
+            bins=arrays.empty(RADIX, np.int64),
+            scratch=arrays.empty(SCRATCH_BYTES, np.uint8),
         )
 
     def faults(self) -> Iterator[Fault]:

@@ -16,14 +16,13 @@ from pipeline.libsvm.block import OPTIONAL_COLUMNS, Block, Grouping, Tally
 NO_INDEX = 2**63 - 1
 COUNT_COLUMNS = ("rows", "values", "width", "smallest")
 
-_NOTHING = {"rows": 0, "values": 0, "width": 0, "smallest": NO_INDEX}
 REDUCERS = {"rows": np.add, "values": np.add, "width": np.maximum, "smallest": np.minimum}
 REDUCERS |= {"label_min": np.fmin, "label_max": np.fmax}
 _PENDING_ROWS = 100_000
 
 
 class Depth(Enum):
-    TOTALS = "all rows as one group"
+    TOTALS = "no counts per key"
     KEYS = "a group for each key"
     LABELS = "and each key's labels"
 
@@ -37,11 +36,12 @@ class Survey:
     num_labels: int = 0
     tally: Tally = field(default_factory=Tally)
     labels: pa.Table | None = None
+    widest: int = 0  # of rows that are not counted in `keys`
 
     @classmethod
     def without_rows(cls, plain_width: int | None = None) -> "Survey":
         keys = [] if plain_width is None else [""]
-        counts = _NOTHING | {"width": plain_width or 0}
+        counts = {"rows": 0, "values": 0, "width": plain_width or 0, "smallest": NO_INDEX}
         columns = {name: arrays.to_arrow(np.full(len(keys), count, np.int64)) for name, count in counts.items()}
         return cls(pa.table({"key": arrays.strings(keys), **columns}))
 
@@ -54,7 +54,7 @@ class Survey:
 
     @property
     def width(self) -> int:
-        return int(self.column("width").max(initial=0))
+        return int(self.column("width").max(initial=self.widest))
 
     def total(self, name: str) -> int:
         return int(self.column(name).sum())
@@ -66,6 +66,9 @@ class Survey:
         if not found or not key:
             raise unknown_key(key, self.names)
         return replace(self, keys=self.keys.slice(place, 1))
+
+
+_NO_KEYS = Survey.without_rows().keys
 
 
 def unknown_key(key: str, keys: pa.Array) -> UnknownKeyError:
@@ -82,19 +85,25 @@ def merge(surveys: list[Survey]) -> Survey:
     tally = Tally()
     for survey in surveys:
         tally.add(survey.tally)
-    table = arrays.concatenate(survey.keys for survey in surveys)
-    columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
-    for name in columns:
-        if table[name].null_count:  # some of the surveys went less deep
-            columns[name] = np.where(arrays.validity(table[name]), columns[name], _NOTHING.get(name, np.nan))
     labels = [survey.labels for survey in surveys if survey.labels is not None]
     return Survey(
-        _reduce(Grouping.of(table), columns),
+        _merge_keys([survey.keys for survey in surveys if survey.keys.num_rows] or [_NO_KEYS]),
         frozenset().union(*(survey.optional_columns for survey in surveys)),
         max(survey.num_labels for survey in surveys),
         tally,
         label_counts.merge(labels) if labels else None,
+        max(survey.widest for survey in surveys),
     )
+
+
+def _merge_keys(tables: list[pa.Table]) -> pa.Table:
+    if len(tables) == 1:
+        return tables[0]
+    table = arrays.concatenate(tables)
+    columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
+    for name in columns.keys() - COUNT_COLUMNS:  # a survey without rows has no label ranges
+        columns[name] = np.where(arrays.validity(table[name]), columns[name], np.nan)
+    return _reduce(Grouping.of(table), columns)
 
 
 def _reduce(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
@@ -125,11 +134,12 @@ def of_block(block: Block, depth: Depth) -> Survey:
         label_ends, labels = arrays.ragged(table["label"])
         num_labels = int(np.nan_to_num(labels[label_ends[0] : label_ends[-1]].max(initial=-1))) + 1
     return Survey(
-        _reduce(Grouping(None, len(block)) if depth == Depth.TOTALS else Grouping.of(table), columns),
+        _NO_KEYS if depth == Depth.TOTALS else _reduce(Grouping.of(table), columns),
         frozenset(table.column_names) & frozenset(OPTIONAL_COLUMNS),
         num_labels,
         block.tally,
         label_counts.count(table) if depth == Depth.LABELS else None,
+        int(columns["width"].max(initial=0)) if depth == Depth.TOTALS else 0,
     )
 
 

@@ -1,6 +1,7 @@
 """Reading byte ranges of text files, compressed or not, as batches of whole lines."""
 
 import io
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -16,12 +17,14 @@ from pipeline.storage.files import File, read_at
 from pipeline.storage.spans import Span, default_blocksize, pack, split
 
 MAX_LINE_BYTES = 256 << 20
-PADDING = 64  # readable bytes after the text, for kernels that look at many bytes at once
+PADDING = 128  # readable bytes after the text, for kernels that look at many bytes at once
 
 _LOCAL_BATCH = 4 << 20  # stays in the processor's cache between reading and parsing
 _REMOTE_BATCH = 16 << 20
 _STEP = 16 << 10  # first guess at how far a line runs on
 _USUAL_RATIO = 4
+
+_spare_buffers: deque[bytearray] = deque(maxlen=8)  # for later tasks: a new one costs as much as filling it
 
 
 class Piece(NamedTuple):
@@ -105,6 +108,15 @@ def read_lines(spans: list[Span], glance: bool = False) -> Generator[Lines, None
             yield from batcher.read(span)
         if batcher.lines.pieces:
             yield batcher.lines
+        if len(batcher.lines.buffer) == _LOCAL_BATCH + PADDING:
+            _spare_buffers.append(batcher.lines.buffer)
+
+
+def _buffer_of(size: int) -> bytearray:
+    if size == _LOCAL_BATCH:
+        with suppress(IndexError):
+            return _spare_buffers.pop()
+    return bytearray(size + PADDING)
 
 
 class _Batcher:
@@ -112,7 +124,8 @@ class _Batcher:
         self._glance = glance
         self._batch_bytes = _STEP if glance else _LOCAL_BATCH if spans[0].file.is_local else _REMOTE_BATCH
         expected_bytes = sum(span.stop - span.start for span in spans) + _STEP
-        self.lines = Lines(bytearray(min(self._batch_bytes, expected_bytes) + PADDING), [])
+        size = self._batch_bytes if expected_bytes > self._batch_bytes // 8 else expected_bytes
+        self.lines = Lines(_buffer_of(size), [])
 
     def read(self, span: Span) -> Iterator[Lines]:
         with open_text(span.file, self._glance) as stream:

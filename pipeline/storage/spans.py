@@ -14,7 +14,7 @@ from pipeline.storage.files import File
 
 Item = TypeVar("Item")
 
-_SMALLEST_DEFAULT, _LARGEST_DEFAULT = 1 << 20, 64 << 20
+_SMALLEST_DEFAULT, _LARGEST_DEFAULT = 2 << 20, 64 << 20
 _OPENING_COST = 16 << 10  # opening a file takes about as long as reading this many bytes
 
 
@@ -42,7 +42,7 @@ def bytes_in(blocksize: int | str | None) -> int | None:
 
 def default_blocksize(total_bytes: int) -> int:
     """Enough partitions to keep every core busy to the end, but none too small to be worth a task."""
-    return min(max(-(-total_bytes // (8 * (os.cpu_count() or 1))), _SMALLEST_DEFAULT), _LARGEST_DEFAULT)
+    return min(max(-(-total_bytes // (4 * (os.cpu_count() or 1))), _SMALLEST_DEFAULT), _LARGEST_DEFAULT)
 
 
 def split(file: File, number: int, blocksize: int) -> list[Span]:
