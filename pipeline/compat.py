@@ -122,7 +122,7 @@ def _as_file(f: Any, offset: int, length: int) -> File:
     with nullcontext(f) if hasattr(f, "read") else open(f, "rb", closefd=is_path) as stream:
         name = os.path.abspath(f) if is_path else str(getattr(stream, "name", "<stream>"))
         if not (is_path and os.path.isfile(f)):
-            return BytesFile.of(name, _read_slice(stream, offset, length))
+            return BytesFile.of(f"{name} (as a stream)", _read_slice(stream, offset, length))
     file = File.at(LocalPlace(name))
     if not (offset or length > 0):
         return file

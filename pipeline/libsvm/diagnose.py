@@ -8,7 +8,7 @@ from pipeline.kernels import parse_types as t
 from pipeline.libsvm.dialect import Dialect
 from pipeline.storage.spans import Span
 
-HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]+(\d{1,9})\s*")
+HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18}) +(\d{1,18}) +(\d{1,9})\s*")
 
 _NUMBER = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)"
 _EXCERPT = 200

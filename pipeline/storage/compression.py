@@ -38,7 +38,7 @@ def codec_of(name: str, head: bytes) -> str | None:
     """Content decides, since browsers unpack downloads and keep the name; a name decides where content cannot."""
     by_content = next((codec for codec, magic in _MAGIC.items() if magic.match(head)), None)
     by_name = _SUFFIXES.get(os.path.splitext(name)[1].lower())
-    is_text = not head.startswith(b"B") and re.fullmatch(rb"(\xef\xbb\xbf)?[\x01\t\n\r -~]+", head)
+    is_text = re.fullmatch(rb"(?!BZ)(\xef\xbb\xbf)?[\x01\t\n\r -~]{2,}", head)
     return by_content or (None if is_text and by_name in _MAGIC else by_name)
 
 
@@ -118,7 +118,8 @@ def _hadoop_frames(codec: str, source: BinaryIO) -> Chunks:
             raise DamagedError(f"the {codec} data is truncated")
         return content
 
-    while header := source.read(4):
+    header = take(4)  # even an empty file has a frame
+    while header:
         if header in _OTHER_FRAMINGS:
             raise DamagedError(f"this {codec} file has {_OTHER_FRAMINGS[header]} framing, not Hadoop's; unpack it")
         remaining = int.from_bytes(header + take(4 - len(header)))
@@ -130,6 +131,7 @@ def _hadoop_frames(codec: str, source: BinaryIO) -> Chunks:
                 raise DamagedError(f"the {codec} data is corrupt: a chunk is empty")
             remaining -= length
             yield bytes(memoryview(chunk)[:length])
+        header = source.read(4)
 
 
 class ChunkReader(io.RawIOBase):

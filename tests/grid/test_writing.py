@@ -1,0 +1,79 @@
+import dask.array as da
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+
+import pipeline
+from tests.helpers import SPARK, expected_grid, same_bits, stored_grid
+
+VALUES = expected_grid("dense")
+YEARS = range(1980, 2016)
+
+
+def test_every_reader_sees_exact_values_in_input_order(tmp_path):
+    out = tmp_path / "out.parquet"
+    pipeline.write_grid(da.from_array(VALUES, chunks=(2, -1)), out, columns=YEARS)
+    assert len([*out.glob("part-*")]) == 27 and (out / "_SUCCESS").read_bytes() == b""
+    assert pq.read_table(out).schema.equals(pq.read_table(SPARK / "parquet_notebook").schema)
+    for values in (
+        stored_grid(out),
+        pd.read_parquet(out).to_numpy(),
+        dd.read_parquet(out).compute().to_numpy(),
+        pl.read_parquet(out).to_numpy(),
+        np.array(duckdb.sql(f"select * from '{out}/*.parquet'").fetchall()),
+    ):
+        assert same_bits(values, VALUES)
+
+
+def test_a_dictionary_keeps_nan_and_both_zeros(tmp_path):
+    values = np.tile([[0.0], [-0.0], [np.nan]], (500, 2))
+    pipeline.write_grid(values, tmp_path / "out")
+    assert same_bits(stored_grid(tmp_path / "out"), values)
+    assert "RLE_DICTIONARY" in pq.read_metadata(tmp_path / "out/part-00000.parquet").row_group(0).column(0).encodings
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: VALUES,
+        lambda: da.from_array(VALUES, chunks=(20, 7)),
+        lambda: pipeline.read_grid(SPARK / "dense"),
+        lambda: pipeline.read_grid_frame(SPARK / "dense"),
+        lambda: pipeline.grid_dataframe(pipeline.read_grid(SPARK / "dense")),
+        lambda: pd.DataFrame(VALUES),
+    ],
+)
+def test_any_array_or_frame_is_written(tmp_path, make):
+    assert pipeline.write_grid(make(), tmp_path / "out", columns=YEARS).rows == 54
+    assert same_bits(stored_grid(tmp_path / "out"), VALUES)
+    assert pq.read_table(tmp_path / "out").column_names == [str(year) for year in YEARS]
+
+
+def test_ids_are_written_even_as_the_frames_index(tmp_path):
+    frame = pipeline.read_grid_frame(SPARK / "indexed_row", columns=YEARS)
+    for given in (frame, frame.set_index("index")):
+        pipeline.write_grid(given, tmp_path / "out", overwrite=True)
+        assert pq.read_table(tmp_path / "out")["index"].to_pylist() == np.load(SPARK / "indexed_row.keys.npy").tolist()
+
+
+def test_rows_of_unknown_count_and_no_rows(tmp_path):
+    grid = pipeline.read_grid(SPARK / "dense")
+    pipeline.write_grid(grid[grid[:, 35] > 5000], tmp_path / "some")
+    assert same_bits(stored_grid(tmp_path / "some"), VALUES[VALUES[:, 35] > 5000])
+    pipeline.write_grid(pipeline.read_grid(SPARK / "all_empty"), tmp_path / "none", columns=YEARS)
+    assert pq.read_table(tmp_path / "none").shape == (0, 36)
+
+
+@pytest.mark.parametrize(
+    ("grid", "columns", "words"),
+    [(VALUES, range(35), "36 values, but 35"), (VALUES[0], None, "2-D"), (np.array([[2**53 + 1]]), None, "exact"),
+     (pd.DataFrame({"a": ["x"]}), None, "real numbers")],
+)  # fmt: skip
+def test_what_cannot_be_written_exactly_is_refused(tmp_path, grid, columns, words):
+    with pytest.raises(ValueError, match=words):
+        pipeline.write_grid(grid, tmp_path / "out", columns=columns)
+    assert not [*tmp_path.iterdir()]
