@@ -14,11 +14,6 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 
-def empty(count: int, dtype: DTypeLike) -> Array:
-    """From Arrow's pool, which reuses freed memory where NumPy would fault in new pages."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
-
-
 def frozen(values: Array) -> Array:
     """A read-only view. Numba compiles a kernel again for each mix of writable and read-only arguments."""
     view = np.ascontiguousarray(values).view()

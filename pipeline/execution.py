@@ -47,7 +47,9 @@ def on_threads() -> Iterator[None]:
 
 def _scheduler() -> Callable[..., Any]:
     # Bags default to processes, which copy every result; the kernels release the GIL, so threads do better.
-    return (None if _ON_THREADS.get() else dask.base.get_scheduler()) or dask.threaded.get
+    # Asking Dask imports `distributed`, which is slow, and no client can be active if it is not imported yet.
+    is_chosen = not _ON_THREADS.get() and ("distributed" in sys.modules or dask.config.get("scheduler", None))
+    return (dask.base.get_scheduler() if is_chosen else None) or dask.threaded.get
 
 
 def _client() -> Any:

@@ -16,7 +16,7 @@ from pipeline.libsvm.diagnose import explain
 from pipeline.libsvm.dialect import Dialect
 from pipeline.libsvm.format_text import format_lines
 from pipeline.libsvm.options import Options
-from pipeline.libsvm.parse import Parsed
+from pipeline.libsvm.parse import Parsed, Workspace
 from pipeline.storage import lines
 from pipeline.storage.files import BytesFile
 from pipeline.storage.spans import Span
@@ -95,7 +95,7 @@ def parse(text, options):
     dialect = Dialect(Options(**options, on_error="skip"), separator, bool(separator))
     tables, bad = [], []
     for batch in lines.read_lines([Span(BytesFile.of("fuzz", text), 0, 0, len(text))]):
-        parsed = Parsed(batch, dialect, {}, None)
+        parsed = Parsed(batch, dialect, {}, Workspace())
         for fault in parsed.faults():
             assert explain(fault, dialect)
             bad.append(text.count(b"\n", 0, fault.offset) + 1)

@@ -1,5 +1,7 @@
 """What surrounds every command: the scheduler, and turning failures into a message and an exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -18,6 +20,9 @@ _WAIT_SECONDS = 30
 class Group(click.Group):
     def invoke(self, context: click.Context) -> Any:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that staging is cleared
+        # Collecting garbage among the imported modules, as they load and again at exit, is a third of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(context)
         except KeyboardInterrupt:

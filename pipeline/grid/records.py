@@ -98,7 +98,7 @@ class RecordReader:
         wanted = SYNC_BYTES
         while position < end:
             data = reader.ahead(position, wanted)[: end - position]
-            bounds = arrays.empty(2 * (len(data) // RECORD_HEAD_BYTES), np.int64).reshape(-1, 2)
+            bounds = np.empty(2 * (len(data) // RECORD_HEAD_BYTES), np.int64).reshape(-1, 2)
             status, reached, count = find_values(data, sync, range_stop - position, bounds)
             if count:
                 stored = Records(data, bounds[:count], position, position + reached, position)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.grid.records import Records
@@ -74,7 +73,7 @@ class Rows:
             return exact_doubles(table[None, :, j.INTEGER], str(self.file), self.records.start)
         if not self.form.shape & j.HAS_VECTOR:
             return table[None, :, j.REAL].copy().view(np.float64)
-        columns = arrays.empty(self.form.width * len(table), np.float64).reshape(self.form.width, len(table))
+        columns = np.empty(self.form.width * len(table), np.float64).reshape(self.form.width, len(table))
         status, row, index = fill_columns(self.records.data, table, columns)
         self.records.forget_pages()
         if status != j.OK:
@@ -104,8 +103,8 @@ def exact_doubles(values: Array, path: str, offset: int | None) -> Array:
 def find(file: File, batches: Iterator[Records], expected: RowForm) -> Iterator[Rows]:
     """Each Rows is valid until the next is asked for."""
     form = np.array(expected, np.int64)
-    nodes = arrays.empty(j.MAX_OBJECTS * j.NODE_COLUMNS, np.int64).reshape(-1, j.NODE_COLUMNS)
-    table = arrays.empty(j.MAX_OBJECTS * j.ROW_COLUMNS, np.int64).reshape(-1, j.ROW_COLUMNS)
+    nodes = np.empty(j.MAX_OBJECTS * j.NODE_COLUMNS, np.int64).reshape(-1, j.NODE_COLUMNS)
+    table = np.empty(j.MAX_OBJECTS * j.ROW_COLUMNS, np.int64).reshape(-1, j.ROW_COLUMNS)
     stack = np.empty(STACK_SIZE, np.int64)
     for records in batches:
         bounds, first = records.bounds, 0

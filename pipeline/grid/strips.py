@@ -8,7 +8,6 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.grid.model import MAX_COLUMNS, SLAB_BYTES, Piece, Slab, rows_in
@@ -63,7 +62,7 @@ class _ByColumns(Piece):
 
     def slabs(self) -> Iterator[Slab]:
         width = sum(strip.rows for strip in self.strips)
-        columns = arrays.empty(width * self.rows, np.float64).reshape(width, self.rows)
+        columns = np.empty(width * self.rows, np.float64).reshape(width, self.rows)
         targets = iter(columns)
         for file, strips in groupby(self.strips, attrgetter("file")):
             with file.open() as stream:

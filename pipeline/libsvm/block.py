@@ -99,7 +99,7 @@ def take(table: pa.Table, rows: Array) -> pa.Table:
 
 def _take_lists(column: pa.ChunkedArray, rows: Array) -> pa.Array:
     ends = arrays.ends_of(_lengths(column)[rows])
-    items = arrays.empty(ends[-1], column.type.value_type.to_pandas_dtype())
+    items = np.empty(ends[-1], column.type.value_type.to_pandas_dtype())
     places = np.full(len(column), -1)
     places[rows] = ends[:-1]
     first = 0

@@ -72,4 +72,5 @@ def _move(work: tuple[Region, list[pa.Table]]) -> None:
     region, tables = work
     while tables:
         region.fill([tables.pop(0)])
-        pa.default_memory_pool().release_unused()
+        if len(tables) % 4 == 0:
+            pa.system_memory_pool().release_unused()  # NumPy's allocator

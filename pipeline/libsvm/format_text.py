@@ -41,7 +41,7 @@ def _format(columns: Columns, rows: int, index_base: int) -> Array:
 
     numbers = items(columns.indices) + items(columns.values) + items(columns.labels)
     text_bytes = items(columns.keys) + items(columns.label_text) + items(columns.comments)
-    text = arrays.empty(numbers * (LONGEST_NUMBER + 1) + text_bytes + rows * _ROW_TEXT_BYTES + SLACK, np.uint8)
+    text = np.empty(numbers * (LONGEST_NUMBER + 1) + text_bytes + rows * _ROW_TEXT_BYTES + SLACK, np.uint8)
     return text[: write_lines(columns, rows, index_base, text)]
 
 

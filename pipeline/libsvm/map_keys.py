@@ -52,6 +52,6 @@ def map_keys(
         return {} if source.traits.keyed else {None: function(None, form.examples([], survey.width))}
     tasks = _TASKS_PER_THREAD * max(execution.thread_count(), 1)
     cuts = survey.names.take(arrays.to_arrow(np.arange(tasks) * len(survey.names) // tasks))
-    work = shares(shuffled.buckets(split_keys=False, also_cut_at=cuts), survey)
+    work = shares(shuffled.buckets_of_whole_keys(cuts), survey)
     by_bucket = execution.run(_Apply(function, form, shuffled.folder), work, "mapping keys")
     return dict(result for results in by_bucket for result in results)

@@ -23,7 +23,7 @@ from pipeline.storage import parquet, spans
 from pipeline.storage.files import File
 from pipeline.storage.places import Entry, Place
 
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
 
 
 class _RowGroup(NamedTuple):

@@ -1,6 +1,7 @@
 """Lines to a block: allocating the kernel's columns, running it, and wrapping what it filled."""
 
 import hashlib
+import mmap
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -28,11 +29,26 @@ class Space(NamedTuple):
     values: Array
 
 
+class Workspace:
+    """Arrays that no block keeps, reused from batch to batch. Most are never touched, and so take no memory."""
+
+    def __init__(self) -> None:
+        self._maps: dict[str, mmap.mmap] = {}
+
+    def array(self, name: str, count: int, dtype: DTypeLike) -> Array:
+        size = count * np.dtype(dtype).itemsize
+        if size < mmap.PAGESIZE:
+            return np.empty(count, dtype)
+        if len(self._maps.get(name, b"")) < size:
+            self._maps[name] = mmap.mmap(-1, size + size // 4, access=mmap.ACCESS_COPY)
+        return np.frombuffer(self._maps[name], dtype, count)
+
+
 class Parsed:
     """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch."""
 
-    def __init__(self, lines: Lines, dialect: Dialect, facts: Mapping[int, FileFacts], space: Space | None) -> None:
-        self._lines, self._dialect, self._facts = lines, dialect, facts
+    def __init__(self, lines: Lines, dialect: Dialect, facts: Mapping[int, FileFacts], workspace: Workspace, space: Space | None = None) -> None:
+        self._lines, self._dialect, self._facts, self._workspace = lines, dialect, facts, workspace
         self._rows, self._pairs = count_marks(lines.array, lines.size)
         if not self._run(np.int32, space):
             self._run(np.int64, space)
@@ -78,37 +94,39 @@ class Parsed:
         longest_fixed_key = max((len(facts.key or "") for facts in self._facts.values()), default=0)
         key_bytes = size + 4 * longest_fixed_key * rows if self._dialect.keyed else 0
 
+        reuse = self._workspace.array
+
         def ends(wanted: bool = True) -> Array:
-            column = arrays.empty(rows if wanted else 1, np.int64)
+            column = np.empty(rows if wanted else 1, np.int64)
             column[0] = 0
             return column
 
         def final_or_new(final: Array | None, dtype: DTypeLike) -> Array:
             fits = final is not None and final.dtype == dtype and len(final) >= pairs
-            return final[:pairs] if final is not None and fits else arrays.empty(pairs, dtype)
+            return final[:pairs] if final is not None and fits else np.empty(pairs, dtype)
 
         return t.Output(
             counts=np.zeros(3, np.int64),
-            faults=arrays.empty(3 * rows if rules.skip_faults else 3, np.int64),
+            faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
             ends=ends(),
             indices=final_or_new(space.indices if space else None, index_type),
             values=final_or_new(space.values if space else None, np.float64),
-            widths=arrays.empty(rows, np.int64),
+            widths=np.empty(rows, np.int64),
             key_ends=ends(self._dialect.keyed),
-            keys=arrays.empty(key_bytes, np.uint8),
-            labels=arrays.empty(size // 2 + 1 if rules.labels == t.MULTI else rows, np.float64),
+            keys=reuse("keys", key_bytes, np.uint8),
+            labels=reuse("labels", size // 2 + 1, np.float64) if rules.labels == t.MULTI else np.empty(rows),
             label_ends=ends(rules.labels in (t.MULTI, t.TEXT)),
-            label_text=arrays.empty(size if rules.labels == t.TEXT else 0, np.uint8),
-            weights=arrays.empty(rows if rules.weights else 0, np.float64),
+            label_text=reuse("label_text", size if rules.labels == t.TEXT else 0, np.uint8),
+            weights=np.empty(rows if rules.weights else 0, np.float64),
             has_qid=np.zeros(rows, bool),
-            qids=arrays.empty(rows, np.int64),
+            qids=reuse("qids", rows, np.int64),
             has_comment=np.zeros(rows, bool),
             comment_ends=ends(),
-            comments=arrays.empty(size, np.uint8),
-            spare_indices=arrays.empty(pairs, index_type),
-            spare_values=arrays.empty(pairs, np.float64),
-            bins=arrays.empty(RADIX, np.int64),
-            scratch=arrays.empty(SCRATCH_BYTES, np.uint8),
+            comments=reuse("comments", size, np.uint8),
+            spare_indices=reuse("spare_indices", pairs, index_type),
+            spare_values=reuse("spare_values", pairs, np.float64),
+            bins=reuse("bins", RADIX, np.int64),
+            scratch=reuse("scratch", SCRATCH_BYTES, np.uint8),
         )
 
     def faults(self) -> Iterator[Fault]:

@@ -34,17 +34,20 @@ class Shuffled:
     spills: list[Spill]
     survey: Survey
 
-    def buckets(self, split_keys: bool = True, also_cut_at: pa.Array | None = None) -> list[Bucket]:
+    def buckets(self) -> list[Bucket]:
         total = sum(int(found.ends[-1]) for found in self.spills)
         size = min(max(total // 8, SMALLEST_BUCKET_BYTES), BUCKET_BYTES)
-        return plan(self.spills, size, BUCKET_BYTES if split_keys else np.inf, also_cut_at)
+        return plan(self.spills, size, BUCKET_BYTES)
+
+    def buckets_of_whole_keys(self, also_cut_at: pa.Array) -> list[Bucket]:
+        return plan(self.spills, BUCKET_BYTES, np.inf, also_cut_at)
 
 
 def shuffle(source: Source, key: str | None, folder: Place) -> Shuffled:
     # A bucket reads up to a page too much from each run, so the more runs, the smaller the pages.
     size = source.size(key)
     expected_runs = len(source.parts(key)) + size // RUN_BYTES
-    page_bytes = max(min(BUCKET_BYTES, size // 8) // (4 * expected_runs), SMALLEST_PAGE_BYTES)
+    page_bytes = max(min(BUCKET_BYTES, size // 8) // (2 * expected_runs), SMALLEST_PAGE_BYTES)
     by_part, survey = scan(source, key, partial(_spill_part, folder, page_bytes), "reading")
     runs = [[found] for spills in by_part for found in spills]
     level = 0

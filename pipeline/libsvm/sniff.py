@@ -11,7 +11,7 @@ from pipeline.errors import ParseError
 from pipeline.libsvm.diagnose import HEADER, other_format
 from pipeline.libsvm.dialect import Dialect, FileFacts, Header
 from pipeline.libsvm.options import Options
-from pipeline.libsvm.parse import Parsed
+from pipeline.libsvm.parse import Parsed, Workspace
 from pipeline.storage import lines
 from pipeline.storage.files import File
 from pipeline.storage.spans import Span
@@ -76,7 +76,7 @@ def _dialect_for(line: bytes, options: Options) -> Dialect:
 def _is_good(line: _Line, dialect: Dialect) -> bool:
     batch = lines.Lines(bytearray(line.text + b"\n" + bytes(lines.PADDING)), [])
     batch.pieces.append(lines.Piece(line.span, line.offset, 0, len(line.text) + 1))
-    return not any(Parsed(batch, dialect, {}, None).faults())
+    return not any(Parsed(batch, dialect, {}, Workspace()).faults())
 
 
 def _headers(spans: list[Span]) -> dict[int, Header]:

@@ -1,5 +1,6 @@
 """Files of rows sorted by key, in pages that can be read on their own."""
 
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,9 +94,14 @@ def read(bucket: Bucket, folder: Place) -> SortedRows:
 
 
 def _read_pages(place: Place, start: int, stop: int) -> list[pa.Table]:
-    with place.open(stop) as stream:
-        content = read_array(stream, start, stop - start)
-    reader, pages = pa.BufferReader(pa.py_buffer(content)), []
+    if place.is_local:  # mapping is safe here, unlike for input: a spill is never changed, only replaced
+        with pa.memory_map(os.fsencode(place.path)) as mapped:
+            mapped.seek(start)
+            content = mapped.read_buffer(stop - start)
+    else:
+        with place.open(stop) as stream:
+            content = pa.py_buffer(read_array(stream, start, stop - start))
+    reader, pages = pa.BufferReader(content), []
     while reader.tell() < len(content):
         pages.append(pa.ipc.open_stream(reader).read_all())
     return pages

@@ -18,7 +18,7 @@ COUNT_COLUMNS = ("rows", "values", "width", "smallest")
 
 REDUCERS = {"rows": np.add, "values": np.add, "width": np.maximum, "smallest": np.minimum}
 REDUCERS |= {"label_min": np.fmin, "label_max": np.fmax}
-_PENDING_ROWS = 100_000
+_WAITING_ROWS = 200_000
 
 
 class Depth(Enum):
@@ -122,42 +122,51 @@ def row_counts(index_lists: pa.Array | pa.ChunkedArray) -> dict[str, arrays.Arra
     return {"rows": np.ones_like(counts), "values": counts, "smallest": np.where(counts, firsts, NO_INDEX)}
 
 
-def of_block(block: Block, depth: Depth) -> Survey:
-    table = block.table
-    columns = {"width": arrays.numbers(table["width"])}
-    if depth != Depth.TOTALS:
-        columns |= row_counts(table["indices"])
+def _of_rows(table: pa.Table, columns: dict[str, arrays.Array], depth: Depth) -> Survey:
+    """`table` has the key and, if it is counted, the label of each row; `columns` has its share of the counts."""
     if depth == Depth.LABELS:
-        columns |= label_counts.ranges(table)
-    num_labels = 0
-    if "label" in table.column_names and pa.types.is_large_list(table["label"].type):
-        label_ends, labels = arrays.ragged(table["label"])
-        num_labels = int(np.nan_to_num(labels[label_ends[0] : label_ends[-1]].max(initial=-1))) + 1
-    return Survey(
-        _NO_KEYS if depth == Depth.TOTALS else _reduce(Grouping.of(table), columns),
-        frozenset(table.column_names) & frozenset(OPTIONAL_COLUMNS),
-        num_labels,
-        block.tally,
-        label_counts.count(table) if depth == Depth.LABELS else None,
-        int(columns["width"].max(initial=0)) if depth == Depth.TOTALS else 0,
-    )
+        return Survey(_reduce(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table))
+    return Survey(_reduce(Grouping.of(table), columns))
+
+
+def _count_labels(table: pa.Table) -> int:
+    if "label" not in table.column_names or not pa.types.is_large_list(table["label"].type):
+        return 0
+    ends, labels = arrays.ragged(table["label"])
+    return int(np.nan_to_num(labels[ends[0] : ends[-1]].max(initial=-1))) + 1
 
 
 class Surveyor:
-    """Surveys blocks as they pass, in memory that follows the number of keys."""
+    """Surveys blocks as they pass, in memory that follows the number of keys.
+
+    Grouping has a high fixed cost, so the small columns of many blocks are grouped at once.
+    """
 
     def __init__(self, depth: Depth) -> None:
         self._depth = depth
-        self._surveys: list[Survey] = []
+        self._surveys = [Survey(_NO_KEYS)]
+        self._waiting: list[tuple[pa.Table, dict[str, arrays.Array]]] = []
+        self._waiting_rows = 0
 
     def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        pending = 0
         for block in blocks:
-            self._surveys.append(survey := of_block(block, self._depth))
-            pending += 1000 + survey.keys.num_rows + (survey.labels.num_rows if survey.labels else 0)
-            if pending > max(_PENDING_ROWS, self._surveys[0].keys.num_rows):
-                self._surveys, pending = [merge(self._surveys)], 0
+            table, widths = block.table, arrays.numbers(block.table["width"])
+            names = frozenset(table.column_names)
+            widest = int(widths.max(initial=0)) if self._depth == Depth.TOTALS else 0
+            totals = Survey(_NO_KEYS, names.intersection(OPTIONAL_COLUMNS), _count_labels(table), block.tally, None, widest)
+            self._surveys.append(totals)
+            if self._depth != Depth.TOTALS and len(block):
+                wanted = names & ({"key", "label"} if self._depth == Depth.LABELS else {"key"}) | {"width"}
+                self._waiting.append((table.select(sorted(wanted)), row_counts(table["indices"]) | {"width": widths}))
+            self._waiting_rows += len(block) + 1000
+            if self._waiting_rows > max(_WAITING_ROWS, self._surveys[0].keys.num_rows):
+                self.result()
             yield block
 
     def result(self) -> Survey:
-        return merge(self._surveys or [Survey.without_rows()])
+        if self._waiting:
+            tables, counts = zip(*self._waiting, strict=True)
+            columns = {name: np.concatenate([own[name] for own in counts]) for name in COUNT_COLUMNS}
+            self._surveys.append(_of_rows(arrays.concatenate(tables), columns, self._depth))
+        self._surveys, self._waiting, self._waiting_rows = [merge(self._surveys)], [], 0
+        return self._surveys[0]

@@ -11,7 +11,7 @@ from pipeline.libsvm.block import Block, select
 from pipeline.libsvm.diagnose import Fault, explain, other_format
 from pipeline.libsvm.dialect import Dialect, FileFacts
 from pipeline.libsvm.options import Options
-from pipeline.libsvm.parse import Parsed
+from pipeline.libsvm.parse import Parsed, Workspace
 from pipeline.libsvm.sniff import sniff
 from pipeline.libsvm.source import FindSpace, Part, Source, Traits
 from pipeline.libsvm.survey import Survey
@@ -29,9 +29,10 @@ class TextPart(Part):
     facts: dict[int, FileFacts]
 
     def blocks(self, key: str | None, space: FindSpace = None) -> Iterator[Block]:
+        workspace = Workspace()
         looked_at: set[File] = set()
         for batch in lines.read_lines(self.spans):
-            parsed = Parsed(batch, self.dialect, self.facts, space() if space else None)
+            parsed = Parsed(batch, self.dialect, self.facts, workspace, space() if space else None)
             if self.dialect.options.on_error == "raise" and (fault := next(parsed.faults(), None)):
                 _refuse_other_format(fault.span.file)
                 raise lines.fault(fault.span.file, fault.offset, explain(fault, self.dialect))
@@ -47,7 +48,7 @@ class TextPart(Part):
 
     def faults(self) -> Iterator[Fault]:
         for batch in lines.read_lines(self.spans):
-            yield from Parsed(batch, self.dialect, self.facts, None).faults()
+            yield from Parsed(batch, self.dialect, self.facts, Workspace()).faults()
 
 
 def _refuse_other_format(file: File) -> None:

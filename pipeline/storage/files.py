@@ -87,7 +87,7 @@ def read_at(stream: BinaryIO, start: int, length: int) -> bytes:
 
 def read_array(stream: BinaryIO, start: int, length: int) -> arrays.Array:
     """Exactly these bytes, which the file was known to have."""
-    content = arrays.empty(length, np.uint8)
+    content = np.empty(length, np.uint8)
     stream.seek(start)
     filled = 0
     while filled < length:

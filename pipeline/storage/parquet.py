@@ -58,9 +58,10 @@ def open_writer(
 def open_reader(file: File) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
         source = pa.OSFile(stream.name) if file.is_local else stream
+        buffering = 256 << 10 if file.is_local else 0  # 0 reads a whole column chunk at once
         try:
             with source:
-                yield pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+                yield pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False, buffer_size=buffering)
         except (pa.ArrowException, OSError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
