@@ -12,7 +12,6 @@ from benchmarks.generate import MB, text_file
 from benchmarks.measure import OUT, VECPIPE, best, duration, process
 from benchmarks.text import MAIN
 
-
 EXAMPLE_GRID = Path(__file__).parents[1] / "examples/data/grid"
 PEAK_OF_COMPUTE = """
 import resource, sys, pipeline

@@ -1,7 +1,6 @@
-"""Time and peak memory as inputs grow, and the graph for 1 TB. Inputs are deleted as it goes; it needs 40 GB of disk."""
+"""Time and peak memory as inputs grow, and the graph for 1 TB. It needs 40 GB of free disk."""
 
 import gzip
-import json
 import resource
 import time
 
@@ -12,7 +11,7 @@ import pipeline
 from benchmarks import generate as shapes
 from benchmarks.generate import DATA, MB, text_file
 from benchmarks.grids import object_file
-from benchmarks.measure import OUT, VECPIPE, clear, duration, process, size_of
+from benchmarks.measure import OUT, VECPIPE, clear, duration, process
 from pipeline.libsvm import shuffle
 from pipeline.libsvm.spill import Spill
 from tests import object_files
@@ -126,7 +125,8 @@ def one_terabyte():
         groups = shuffle.plan_merges([[spill] for spill in spills])
         planning = time.perf_counter() - start
         merges, reads = sum(map(len, groups)), max(len(bucket.names) for buckets in groups for bucket in buckets)
-        work = f"simulated {size / 1e12:g} TB, 100,000 keys: {partitions:,} parse tasks, then {merges:,} merge tasks of at most {reads} reads; one staged file each"
+        work = f"simulated {size / 1e12:g} TB, 100,000 keys: {partitions:,} parse tasks, "
+        work += f"then {merges:,} merge tasks of at most {reads} reads; one staged file each"
         yield {
             "work": work,
             "time": f"{duration(building)} to build the graph, {duration(planning)} to plan the merge",

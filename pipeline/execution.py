@@ -148,7 +148,7 @@ def run_numbered(function: Callable[[int, Any], Result], items: Sequence[Any], s
 
 
 def run_and_fold(
-    function: Callable[[Any], tuple[Result, Total]],
+    function: Callable[[Any], tuple[Result, Any]],
     items: Sequence[Any],
     merge: Callable[[list[Total]], Total],
     stage: str,
@@ -199,7 +199,7 @@ def _compute(graph: Any, keys: list[Any], stage: str) -> list[Any]:
         if progress.listener.wants_steps:
             wanted = set(keys)
             progress.listener.begin(stage, len(keys))
-            stack.enter_context(Callback(posttask=lambda key, *_: key in wanted and progress.listener.step()))
+            stack.enter_context(Callback(posttask=lambda key, *_: progress.listener.step() if key in wanted else None))
         scheduler = _scheduler()
         if scheduler is dask.threaded.get and not dask.config.get("pool", None):
             # With a second task queued for each thread, none idles while the scheduling thread waits for a core.

@@ -23,9 +23,26 @@ from pipeline.storage.spans import Span
 from tests import reference
 from tests.helpers import exact
 
-ODD_NUMBERS = (
-    "0 -0 +1 .5 5. 1E-3 1e5 nan -NaN inf -Infinity 1e999 1e-999 5e-324 9007199254740993 1e23 00012 0e999".split()
-)
+ODD_NUMBERS = [
+    "0",
+    "-0",
+    "+1",
+    ".5",
+    "5.",
+    "1E-3",
+    "1e5",
+    "nan",
+    "-NaN",
+    "inf",
+    "-Infinity",
+    "1e999",
+    "1e-999",
+    "5e-324",
+    "9007199254740993",
+    "1e23",
+    "00012",
+    "0e999",
+]
 NOISE = [bytes([byte]) for byte in b" \t\r\n:,#.+-eE019\x01\x00\xff\x0b|"] + [
     b"qid:",
     b"\xef\xbb\xbf",

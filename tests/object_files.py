@@ -1,4 +1,4 @@
-"""A writer of Spark object files, for shapes and sizes that the fixtures lack. Real Spark reads its output in a test."""
+"""A writer of Spark object files, for shapes and sizes that the fixtures lack. A test has Spark read them."""
 
 import bz2
 import gzip

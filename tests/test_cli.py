@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from tests.helpers import COMMAND, SPARK, TRAIN, by_key, expected_grid, same_bits, stored_grid, tree, vecpipe
+from tests.helpers import COMMAND, SPARK, TRAIN, expected_grid, same_bits, stored_grid, tree, vecpipe
 
 
 def report(*arguments):
@@ -101,11 +101,19 @@ def test_convert_there_and_back(write, tmp_path):
     assert tree(tmp_path / "text")["part-00000.libsvm"] == b"0:1 4:1\n"
 
 
-def test_a_test_set_takes_its_training_sets_widths(tmp_path):
-    vecpipe("convert", TRAIN, tmp_path / "train")
+def test_the_index_base_follows_an_earlier_output(write, tmp_path):
+    vecpipe("convert", write("1 3:1\n"), tmp_path / "train", "--index-base", 1)
+    vecpipe("convert", write("1 1:1\n"), tmp_path / "test", "--num-features", tmp_path / "train")
+    assert pipeline.read_parquet(tmp_path / "test").compute().X.toarray().tolist() == [[1, 0, 0]]
+    vecpipe("convert", tmp_path / "test", tmp_path / "text", "--to", "libsvm", "--index-base", 0)
+    assert tree(tmp_path / "text")["part-00000.libsvm"] == b"1 0:1\n"
+
+
+@pytest.mark.parametrize("to", ["parquet", "libsvm"])
+def test_a_test_set_takes_its_training_sets_widths(tmp_path, to):
+    vecpipe("convert", TRAIN, tmp_path / "train", "--to", to)
     vecpipe("convert", TRAIN.with_stem("test"), tmp_path / "test", "--num-features", tmp_path / "train")
     assert pipeline.read_parquet(tmp_path / "test").num_features() == {"garden": 12, "shoes": 8, "toys": 20}
-    assert by_key(pipeline.read_parquet(tmp_path / "train")) == by_key(pipeline.read_libsvm(TRAIN))
 
 
 def test_what_is_left_out_is_reported_even_when_quiet(write, tmp_path):

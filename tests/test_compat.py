@@ -71,7 +71,7 @@ def test_the_base_is_decided_over_all_files(write):
 def test_slices_are_the_same_and_cover_the_file(write):
     text = b"".join(b"%d %d:1\n" % (n, n) for n in range(14))
     for path in (write(text), write(gzip.compress(text), "in.gz")):
-        for offset in range(0, 30):
+        for offset in range(30):
             for length in (-1, 7, 12, 13, 40):
                 options = {"n_features": 20, "offset": offset, "length": length}
                 assert_same(ours.load_svmlight_file(path, **options), theirs.load_svmlight_file(path, **options))
@@ -147,5 +147,6 @@ def test_dumped_numbers_read_back_exactly(tmp_path):
 
 
 def test_scikit_learn_is_not_imported():
-    script = "import io, sys; from pipeline.compat import *; load_svmlight_file(io.BytesIO(b'1 1:1')); print('sklearn' in sys.modules)"
+    script = "import io, sys; from pipeline.compat import *; load_svmlight_file(io.BytesIO(b'1 1:1'))"
+    script += "; print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

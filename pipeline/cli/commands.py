@@ -16,7 +16,9 @@ from pipeline.cli import running, tables
 from pipeline.cli.display import showing_progress
 from pipeline.errors import describe_left_out, printable
 from pipeline.grid.sources import Reading
-from pipeline.storage.places import StorageOptions, locate
+from pipeline.storage.places import locate
+
+_SAME_DIALECT = {"key_sep", "index_base", "labels", "weights", "storage_options"}
 
 
 @contextmanager
@@ -32,18 +34,21 @@ def _open_dataset(sources: list[str], kind: str, key: str | None, options: dict[
         data = pipeline.read_parquet(sources, **options)
     else:
         if "num_features" in options:
-            options["num_features"] = _widths(options["num_features"], options.get("storage_options"))
+            options |= _widths(options["num_features"], options)
         data = pipeline.read_libsvm(sources, **options)
     return data if key is None else data[key]
 
 
-def _widths(text: str, storage_options: StorageOptions) -> Any:
+def _widths(text: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that --num-features stands for. An earlier output's widths mean nothing without its index base."""
     if re.fullmatch(r"[+-]?\d+", text):
-        return int(text)
-    if inspection.kind_of(text, storage_options) != inspection.PARQUET:
-        raise click.UsageError("--num-features takes a number, or a Parquet output: text does not record its widths")
-    widths = pipeline.read_parquet(text, storage_options=storage_options).num_features()
-    return widths.get(None, widths)
+        return {"num_features": int(text)}
+    if inspection.kind_of(text, options.get("storage_options")) == inspection.PARQUET:
+        earlier = pipeline.read_parquet(text, storage_options=options.get("storage_options"))
+    else:
+        earlier = pipeline.read_libsvm(text, **{name: options[name] for name in _SAME_DIALECT & options.keys()})
+    widths = earlier.num_features()
+    return {"num_features": widths.get(None, widths), "index_base": options.get("index_base", earlier.index_base)}
 
 
 def _refuse_flags(names: set[str], meant_for: str) -> None:
@@ -108,7 +113,10 @@ def convert(
     started = time.perf_counter()
     _refuse_flags({"out_index_base"} if out_index_base is not None and to != "libsvm" else set(), "--to libsvm")
     with _working(scheduler, workers, quiet):
-        data = _open_dataset(sources, inspection.kind_of(sources, options["storage_options"]), key, options)
+        kind = inspection.kind_of(sources, options["storage_options"])
+        if kind == inspection.PARQUET and to == "libsvm" and out_index_base is None:
+            out_index_base = options.pop("index_base")  # only the output is text, so it can mean nothing else
+        data = _open_dataset(sources, kind, key, options)
         if to == "parquet":
             written = data.to_parquet(out, layout=layout or "folders", overwrite=overwrite)
         else:

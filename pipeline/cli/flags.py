@@ -80,7 +80,9 @@ reading = _all(
     click.option("--weights", is_flag=True, default=None, help="Rows start with label:weight."),
     click.option("--feature-fraction", type=click.FloatRange(0, 1), help="Keep each value with this probability."),
     click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
-    click.option("--dtype", type=click.Choice(["float64", "float32"]), hidden=True),  # for matrices in memory only
+    click.option(
+        "--dtype", type=click.Choice(["float64", "float32"]), help="Of matrices in memory; files are float64."
+    ),
     click.option("--on-error", type=click.Choice(["raise", "skip"]), help="For a bad line. [default: raise]"),
     click.option("--rejects", metavar="PATH", help="Save skipped lines here, as JSON Lines."),
 )

@@ -12,7 +12,7 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.kernels.hadoop import join_checksums
-from pipeline.storage.files import File, read_at, read_array
+from pipeline.storage.files import File, read_array, read_at
 
 _CRC_MAGIC, _CRC_HEADER_BYTES = b"crc\0", 8
 _LARGEST_CHUNK = 1 << 20

@@ -10,7 +10,8 @@ import numpy as np
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.grid.records import Records
-from pipeline.kernels import java_classes, java_types as j
+from pipeline.kernels import java_classes
+from pipeline.kernels import java_types as j
 from pipeline.kernels.java_rows import STACK_SIZE, fill_columns, find_rows
 from pipeline.storage.files import File
 
@@ -29,7 +30,7 @@ _CAUSES = {
     j.TOO_MANY_OBJECTS: f"the record holds more than the limit of {j.MAX_OBJECTS:,} objects",
     j.TRAILING_BYTES: "the record is corrupt: bytes follow its last element",
     j.NULL_ROW: "a row is null, or holds a null",
-    j.BAD_TUPLE: "this tuple is not a row: one holds a vector with at most one integer and one real, or is (Long, Double)",
+    j.BAD_TUPLE: "a tuple must be (Long, Double), or hold one vector with at most one integer and one real",
     j.UNEQUAL_ARRAYS: "a sparse vector has unequal numbers of indices and values",
 }
 
@@ -135,7 +136,7 @@ def _cause(status: int, at_fault: bytes, found: RowForm, expected: RowForm) -> s
         name = re.sub(r"^\[L(.*);$", r"\1", name)
         return f"{'unknown fields in the class' if name in java_classes.KNOWN else 'unknown class'} {name}; {_READABLE}"
     causes = _CAUSES | {
-        j.BAD_LENGTH: f"an array claims {int.from_bytes(at_fault[:4], signed=True):,} elements, which its record cannot hold",
+        j.BAD_LENGTH: f"an array claims {int.from_bytes(at_fault[:4], signed=True):,} elements, too many to fit",
         j.TOO_WIDE: f"a vector has size {found.width:,}, and the limit is {j.MAX_WIDTH:,}",
         j.RAGGED: f"ragged rows: this one has {found.width} values, and the first has {expected.width}",
         j.OTHER_SHAPE: f"this row is {found}, and the first is {expected}",

@@ -28,13 +28,14 @@ def describe(grid: Grid) -> dict[str, Any]:
     }
     if not grid.pieces or width > MAX_COLUMNS:  # years by cells: the shape says to transpose
         return description | {"shape": [sum(grid.counted().sizes), width], "columns": []}
-    sizes, (ranges, counts) = execution.run_and_fold(partial(_ranges, width), grid.pieces, _merge_ranges, "ranges")
+    sizes, merged = execution.run_and_fold(partial(_ranges, width), grid.pieces, _merge_ranges, "ranges")
+    ranges, counts = merged
     ranges = np.where(np.isfinite(ranges), ranges, 0.0) + 0.0
     exponents = SUM_BITS - np.frexp(np.abs(ranges).max(axis=1, initial=0))[1].astype(np.int64)
     low, high = np.ldexp(ranges, exponents[:, None]).T
     per_unit = np.divide(BINS, high - low, out=np.zeros(width), where=high > low)
     scales = np.column_stack([np.ldexp(1.0, exponents // 2), np.ldexp(1.0, exponents - exponents // 2), low, per_unit])
-    totals = execution.run_and_fold(partial(_spread, scales), grid.pieces, sum, "histograms")[1]
+    totals = execution.run_and_fold(partial(_spread, scales), grid.pieces, np.add.reduce, "histograms")[1]
     columns = []
     for column, name in enumerate(grid.names or map(str, range(width))):
         total, *bins = totals[column].tolist()

@@ -81,14 +81,18 @@ def is_utf8(text: Array, position: int, stop: int) -> bool:
     return True
 
 
+@inline
+def _count_in_window(text: Array, position: int, wanted: int) -> tuple[int, int]:
+    colons = mask_between(text, position, ZERO, NINE) & mask_between(text, position + 1, COLON, COLON)
+    return count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted), count_ones(colons & wanted)
+
+
 @kernel
 def count_marks(text: Array, stop: int) -> tuple[int, int]:
     """Newlines, and colons that follow a digit, before `stop`: bounds on the rows and on the stored values."""
-    lines = pairs = position = 0
-    while position < stop:
-        wanted = (1 << min(stop - position, WINDOW)) - 1
-        colons = mask_between(text, position, ZERO, NINE) & mask_between(text, position + 1, COLON, COLON)
-        lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted)
-        pairs += count_ones(colons & wanted)
-        position += WINDOW
+    whole = stop - stop % WINDOW
+    lines, pairs = _count_in_window(text, whole, (1 << (stop - whole)) - 1)
+    for position in range(0, whole, WINDOW):
+        more_lines, more_pairs = _count_in_window(text, position, -1)
+        lines, pairs = lines + more_lines, pairs + more_pairs
     return lines, pairs

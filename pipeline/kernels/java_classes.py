@@ -75,6 +75,6 @@ def _by_kind(values: dict[int, int]) -> np.ndarray:
 SIGNATURES = np.array([_signature(name, fields) for name, (_, fields) in KNOWN.items()], np.uint64).view(np.int64)
 KINDS = np.array([kind for kind, _ in KNOWN.values()])
 SUPERCLASS = _by_kind({LONG_DOUBLE: PAIR} | dict.fromkeys([LONG, INT, DOUBLE, FLOAT], NUMBER))
-# An object's data is its primitive fields and then its object fields. LONG_DOUBLE's starts with its superclass's two nulls.
+# An object's data is its primitive fields and then its object fields. LONG_DOUBLE's starts with Tuple2's two nulls.
 PRIMITIVE_BYTES = _by_kind({SPARSE: 4, LABELED: 8, INDEXED: 8, LONG_DOUBLE: 18, LONG: 8, INT: 4, DOUBLE: 8, FLOAT: 4})
 OBJECT_FIELDS = _by_kind({DENSE: 1, SPARSE: 2, LABELED: 1, INDEXED: 1, PAIR: 2, TRIPLE: 3})

@@ -116,7 +116,7 @@ def read_node(data: Array, start: int, stop: int, nodes: Array, count: int) -> t
         good = node != j.NULL and nodes[node, j.KIND] > 0
         return j.OK if good else j.BAD_REFERENCE, start + 5 * good, count, node
     if tag != OBJECT and tag != ARRAY:
-        return j.STRING if tag == STRING or tag == _LONG_STRING else j.BAD_TAG, start, count, 0
+        return j.STRING if (tag == STRING) | (tag == _LONG_STRING) else j.BAD_TAG, start, count, 0
     if count + 16 > len(nodes):  # room for this object and its classes
         return j.TOO_MANY_OBJECTS, start, count, 0
     known = (

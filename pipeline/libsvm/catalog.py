@@ -45,15 +45,16 @@ def describe(file: File) -> Described:
         raise FormatError(str(file), None, f"there is no `features` column of Spark vectors among {schema.names[:9]}")
     text = (metadata.metadata or {}).get(stored.FOOTER_KEY.encode())
     footer = Footer.decode(text, str(file)) if text else None
+    index_base = footer.index_base if footer else 0
+    # pyarrow carries the footer along when it rewrites the rows, and adds its schema, which vecpipe never stores.
+    if footer and (b"ARROW:schema" in metadata.metadata or sum(footer.keys["rows"]) != metadata.num_rows):
+        footer = None
     keys = footer.key_table() if footer else None
-    # Another program may have rewritten the rows and carried the footer along.
-    if footer and (sum(footer.keys["rows"]) != metadata.num_rows):
-        raise FormatError(str(file), None, "the rows disagree with vecpipe's footer: the file was altered")
     path_key = None if footer or "key" in schema.names else _path_key(file)
     traits = Traits(
         keyed="key" in schema.names or path_key is not None,
         labels=footer.labels if footer else _label_kind(schema),
-        index_base=footer.index_base if footer else 0,
+        index_base=index_base,
     )
     if footer:
         footer.keys.clear()  # held as Arrow from here on, which is several times smaller

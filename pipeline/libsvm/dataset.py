@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from pipeline import execution
 from pipeline.errors import OptionError, UnknownKeyError
-from pipeline.libsvm import layout as names, rejects as rejects_file
+from pipeline.libsvm import layout as names
+from pipeline.libsvm import rejects as rejects_file
 from pipeline.libsvm.block import Block
 from pipeline.libsvm.collect import collect
 from pipeline.libsvm.examples import Examples
@@ -127,6 +128,11 @@ class Dataset:
             f"{str(inputs[0])!r}{f' and {len(inputs) - 1} more' if len(inputs) > 1 else ''}" if inputs else "nothing"
         )
         return f"<Dataset of {where}{'' if self._key is None else f', key {self._key!r}'}>"
+
+    @property
+    def index_base(self) -> int:
+        """The index that column 0 has in text."""
+        return self._source.traits.index_base
 
     def keys(self) -> list[str]:
         """The keys, sorted. Plain input has none."""

@@ -60,7 +60,7 @@ class Assembly:
     """The final arrays, with a region for each partition so that threads can fill them side by side."""
 
     def __init__(self, bounds: list[tuple[int, int]], dtype: DTypeLike, labels: str, width: int) -> None:
-        """`bounds` are the most rows and values of each region; `width` is one that the indices must be able to hold."""
+        """`bounds` are the most rows and values of each region; the indices can hold `width`."""
         row_starts = [0, *accumulate(rows for rows, _ in bounds)]
         value_starts = [0, *accumulate(values for _, values in bounds)]
         index_type = _index_type(row_starts[-1], value_starts[-1], width)
@@ -146,8 +146,8 @@ class Region:
         return row + rows.stop - rows.start, value + pairs.stop - pairs.start
 
 
-def _index_type(*sizes: int) -> type:
-    return np.int32 if max(sizes) <= INT32_MAX else np.int64
+def _index_type(*sizes: int) -> np.dtype[Any]:
+    return np.dtype(np.int32 if max(sizes) <= INT32_MAX else np.int64)
 
 
 def _column(batches: list[pa.RecordBatch], name: str, kind: pa.DataType) -> pa.Array:

@@ -26,7 +26,7 @@ def keys_of_text_files(listing: Listing) -> dict[str, str]:
     """By path, the key of each listed file that lies in a folder which a `_keys.json` names."""
     side_paths = {file.place.path for file in listing.side_files}
     with_data = {file.place.parent.path for file in listing.files}
-    keys_by_folder = {}
+    keys_by_folder: dict[str, str] = {}
     for index in (file for file in listing.side_files if file.place.name == KEYS_FILE):
         root = index.place.parent
         if (root / SUCCESS).path not in side_paths:

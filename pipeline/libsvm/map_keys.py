@@ -10,9 +10,9 @@ from pipeline import arrays, execution
 from pipeline.errors import MapKeysError
 from pipeline.libsvm.collect import form_of
 from pipeline.libsvm.examples import Examples, Form
+from pipeline.libsvm.share import Share, shares
 from pipeline.libsvm.shuffle import shuffle
 from pipeline.libsvm.source import Source
-from pipeline.libsvm.share import Share, shares
 from pipeline.storage import staging
 from pipeline.storage.places import Place
 

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline import arrays, execution
-from pipeline.libsvm import block, survey as surveys
+from pipeline.libsvm import block
+from pipeline.libsvm import survey as surveys
 from pipeline.libsvm.block import Block, Grouping
 from pipeline.libsvm.source import FindSpace, Part, Source, Traits, report
 from pipeline.libsvm.survey import Depth, Survey, Surveyor

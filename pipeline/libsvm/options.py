@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.errors import OptionError
 from pipeline.kernels.parse_types import INT32_MAX, LABEL_KINDS
 
-Widths: TypeAlias = int | Mapping[str | None, int] | Mapping[str, int] | None
+Widths: TypeAlias = int | Mapping[Any, int] | None
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Options:
         require_choice("labels", self.labels, LABEL_KINDS)
         require_choice("weights", self.weights, (False, True))
         require_choice("on_error", self.on_error, ("raise", "skip"))
-        if self.key_sep is not None and self.key_sep is not False:
-            if not isinstance(self.key_sep, str) or not self.key_sep or {"\n", "\r"} & set(self.key_sep):
-                raise OptionError(f"key_sep must be False, or a string with no line end in it, not {self.key_sep!r}")
+        is_separator = isinstance(self.key_sep, str) and self.key_sep and not {"\n", "\r"} & set(self.key_sep)
+        if self.key_sep is not None and self.key_sep is not False and not is_separator:
+            raise OptionError(f"key_sep must be False, or a string with no line end in it, not {self.key_sep!r}")
         if isinstance(self.num_features, Mapping):
             for key, width in self.num_features.items():
                 if key is not None and not isinstance(key, str):

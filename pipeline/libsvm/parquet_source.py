@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from pipeline import arrays
 from pipeline.errors import FormatError
-from pipeline.libsvm import catalog, read_stored, survey as surveys
+from pipeline.libsvm import catalog, read_stored
+from pipeline.libsvm import survey as surveys
 from pipeline.libsvm.block import Block, select
 from pipeline.libsvm.catalog import Described
 from pipeline.libsvm.layout import folder_name

@@ -47,7 +47,14 @@ class Workspace:
 class Parsed:
     """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch."""
 
-    def __init__(self, lines: Lines, dialect: Dialect, facts: Mapping[int, FileFacts], workspace: Workspace, space: Space | None = None) -> None:
+    def __init__(
+        self,
+        lines: Lines,
+        dialect: Dialect,
+        facts: Mapping[int, FileFacts],
+        workspace: Workspace,
+        space: Space | None = None,
+    ) -> None:
         self._lines, self._dialect, self._facts, self._workspace = lines, dialect, facts, workspace
         self._rows, self._pairs = count_marks(lines.array, lines.size)
         if not self._run(np.int32, space):

@@ -68,7 +68,8 @@ def write(rows: SortedRows, folder: Place, name: str, page_bytes: int) -> Spill:
 
 
 def read(bucket: Bucket, folder: Place) -> SortedRows:
-    pages, numbers = [], []
+    pages: list[pa.Table] = []
+    numbers: list[int] = []
     for name, (start, stop, first_page) in zip(bucket.names, bucket.ranges.tolist(), strict=True):
         found = _read_pages(folder / name, start, stop)
         pages += found

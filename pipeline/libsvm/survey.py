@@ -125,7 +125,9 @@ def row_counts(index_lists: pa.Array | pa.ChunkedArray) -> dict[str, arrays.Arra
 def _of_rows(table: pa.Table, columns: dict[str, arrays.Array], depth: Depth) -> Survey:
     """`table` has the key and, if it is counted, the label of each row; `columns` has its share of the counts."""
     if depth == Depth.LABELS:
-        return Survey(_reduce(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table))
+        return Survey(
+            _reduce(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table)
+        )
     return Survey(_reduce(Grouping.of(table), columns))
 
 
@@ -153,7 +155,9 @@ class Surveyor:
             table, widths = block.table, arrays.numbers(block.table["width"])
             names = frozenset(table.column_names)
             widest = int(widths.max(initial=0)) if self._depth == Depth.TOTALS else 0
-            totals = Survey(_NO_KEYS, names.intersection(OPTIONAL_COLUMNS), _count_labels(table), block.tally, None, widest)
+            totals = Survey(
+                _NO_KEYS, names.intersection(OPTIONAL_COLUMNS), _count_labels(table), block.tally, None, widest
+            )
             self._surveys.append(totals)
             if self._depth != Depth.TOTALS and len(block):
                 wanted = names & ({"key", "label"} if self._depth == Depth.LABELS else {"key"}) | {"width"}

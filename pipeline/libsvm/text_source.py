@@ -6,7 +6,8 @@ from functools import cached_property
 
 from pipeline.errors import ParseError
 from pipeline.kernels.characters import count_marks
-from pipeline.libsvm import rejects, survey as surveys
+from pipeline.libsvm import rejects
+from pipeline.libsvm import survey as surveys
 from pipeline.libsvm.block import Block, select
 from pipeline.libsvm.diagnose import Fault, explain, other_format
 from pipeline.libsvm.dialect import Dialect, FileFacts

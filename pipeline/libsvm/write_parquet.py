@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline import arrays, execution
-from pipeline.libsvm import block, stored, survey as surveys
+from pipeline.libsvm import block, stored
+from pipeline.libsvm import survey as surveys
 from pipeline.libsvm.layout import folder_name
 from pipeline.libsvm.share import Share
 from pipeline.libsvm.source import Traits
@@ -79,7 +81,7 @@ class _Writer:
             return sink.tell()
 
 
-def _counts(rows: SortedRows) -> dict[str, list[int]]:
+def _counts(rows: SortedRows) -> dict[str, list[Any]]:
     by_row = [surveys.row_counts(batch["indices"]) for batch in rows.table.to_batches()]
     joined = {name: np.concatenate([counts[name] for counts in by_row]) for name in by_row[0]}
     return {name: surveys.REDUCERS[name].reduceat(values, rows.ends[:-1]).tolist() for name, values in joined.items()}

@@ -50,7 +50,7 @@ def hidden(place: str, secrets: tuple[str, ...]) -> Iterator[None]:
         message = str(error) or type(error).__name__
         for secret in secrets:
             message = message.replace(secret, "***")
-        codes = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+        codes: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
         failure = OSError(codes.get(type(error), errno.EIO), hide_in_url(message), place)
     else:
         return

@@ -86,9 +86,9 @@ def open_text(file: File, glance: bool = False) -> Iterator[Any]:
             return
         source = stream if file.is_local or glance else io.BufferedReader(stream, _REMOTE_BATCH)  # type: ignore[type-var]
         large = file.size > compression.CHUNK_BYTES and not glance
-        with closing(compression.inflate(codec, source, parallel=large)) as chunks:
-            with closing(_read_ahead(chunks) if large else chunks) as ready:
-                yield compression.ChunkReader(ready)
+        chunks = compression.inflate(codec, source, parallel=large)
+        with closing(chunks), closing(_read_ahead(chunks) if large else chunks) as ready:
+            yield compression.ChunkReader(ready)
 
 
 def _read_ahead(chunks: Iterator[bytes], depth: int = 8) -> compression.Chunks:

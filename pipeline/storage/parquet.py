@@ -26,7 +26,7 @@ def is_repetitive(values: NDArray[Any], most_distinct: int = 50_000) -> bool:
     sample = np.sort(values if len(values) <= len(_SCATTER) else values[_SCATTER % len(values)])
     repeats = np.count_nonzero((sample[1:] == sample[:-1]) | (sample[1:] != sample[1:]))
     seen = len(sample) - repeats
-    return bool(repeats) and max(seen, seen * seen / (2 * repeats)) < min(len(values) / 2, most_distinct)
+    return bool(repeats and max(seen, seen * seen / (2 * repeats)) < min(len(values) / 2, most_distinct))
 
 
 def open_writer(

@@ -35,7 +35,7 @@ def bytes_in(blocksize: int | str | None) -> int | None:
         size = parse_bytes(blocksize) if isinstance(blocksize, str) else blocksize
     except ValueError:
         size = 0
-    if not isinstance(size, Integral | float) or not 1 <= size < 2**63:
+    if not isinstance(size, Integral | float) or not 1 <= float(size) < 2**63:
         raise OptionError(f"blocksize must be a number of bytes, or text such as '64MiB', not {blocksize!r}")
     return int(size)
 

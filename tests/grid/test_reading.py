@@ -2,7 +2,8 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pipeline
 from pipeline.grid import object_file, records
@@ -115,7 +116,7 @@ def test_npy(tmp_path, values, transpose):
 def test_an_empty_rdd_has_the_columns_asked_for():
     frame = pipeline.read_grid_frame(SPARK / "all_empty", columns=[1980, 1981], row_number=True).compute()
     assert (list(frame.columns), len(frame)) == (["row", "1980", "1981"], 0)
-    assert pipeline.grid_dataframe(pipeline.read_grid(SPARK / "all_empty"), columns="a b".split()).compute().shape == (
+    assert pipeline.grid_dataframe(pipeline.read_grid(SPARK / "all_empty"), columns=["a", "b"]).compute().shape == (
         0,
         2,
     )

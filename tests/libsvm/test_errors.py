@@ -149,7 +149,7 @@ def test_a_truncated_archive_is_an_error_even_when_skipping(write, suffix, eithe
 def test_a_corrupt_archive_never_gives_other_rows(write, suffix, either_size):
     text = b"".join(b"%d 1:1\n" % n for n in range(300))
     first = CODECS[suffix](text)
-    for place in [*range(0, 12), len(first) // 2, *range(len(first) - 6, len(first) + 6), 2 * len(first) - 3]:
+    for place in [*range(12), len(first) // 2, *range(len(first) - 6, len(first) + 6), 2 * len(first) - 3]:
         damaged = bytearray(first * 2)
         damaged[place] ^= 0x10
         try:

@@ -134,6 +134,13 @@ def test_widths_come_from_the_footers_and_damaged_pages_are_noticed(stored):
         pipeline.read_parquet(stored).compute()
 
 
+def test_a_file_that_another_program_rewrote_is_read_by_its_rows(write, tmp_path):
+    pipeline.read_libsvm(write("a\x011 1:1\nb\x012 2:1\n")).to_parquet(tmp_path / "out", layout="flat")
+    pq.write_table(pq.read_table(tmp_path / "out").take([1, 1]), tmp_path / "rewritten.parquet")
+    data = pipeline.read_parquet(tmp_path / "rewritten.parquet")
+    assert data.keys() == ["b"] and data["b"].compute().y.tolist() == [2, 2]
+
+
 def newer(path):
     path.write_bytes(path.read_bytes().replace(b'{"version":1,', b'{"version":2,'))
 

@@ -5,7 +5,8 @@ import shutil
 import dask
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pipeline
 from pipeline.libsvm import parse
@@ -36,7 +37,8 @@ def test_lines_longer_than_a_batch_and_small_files_sharing_one(write, monkeypatc
     monkeypatch.setattr(lines, "_LOCAL_BATCH", batch)
     monkeypatch.setattr(lines, "_STEP", 5)
     parts = [keyed_text(n % 5, seed=n, pairs=1 + n * 7 % 40)[: -1 if n % 2 else None] for n in range(30)]
-    folder = [write(part, f"in/part-{n}") for n, part in enumerate(parts)][0].parent
+    for number, part in enumerate(parts):
+        folder = write(part, f"in/part-{number}").parent
     expected = as_examples_hold(reference.parse(b"\n".join(parts), key_sep="\x01")[0])
     for blocksize in (None, 90):
         assert rows_of(pipeline.read_libsvm(folder, blocksize=blocksize).compute()) == expected
@@ -70,7 +72,7 @@ def test_one_key_has_its_own_rows_in_order_and_its_own_width(write):
     text = keyed_text(500)
     rows = reference.parse(text, key_sep="\x01")[0]
     data = pipeline.read_libsvm(write(text), blocksize=3000)
-    for key in data.keys():
+    for key in data:
         own = [row for row in rows if row.key == key]
         examples = data[key].compute()
         assert rows_of(examples, key) == own
@@ -128,7 +130,7 @@ def test_a_sample_depends_only_on_the_seed_and_keeps_the_widths(write):
 
     X = sample()
     assert abs(X.nnz - 5000) < 250 and X.sum(axis=0)[:50].min() > 60 and X.sum(axis=1).max() < 30
-    assert (X != sample(blocksize=3000)).nnz == 0 < (X != sample(seed=1)).nnz
+    assert (sample(blocksize=3000) != X).nnz == 0 < (sample(seed=1) != X).nnz
     assert (sample(feature_fraction=0).shape, sample(feature_fraction=0).nnz) == ((401, 1000), 0)
 
 
@@ -229,9 +231,20 @@ def test_the_bag_holds_blocks(write):
 
 @pytest.mark.parametrize(
     "options",
-    [{"index_base": 2}, {"labels": "x"}, {"key_sep": ""}, {"num_features": -1}, {"num_features": {7: 1}}, {"dtype": "int8"},
-     {"feature_fraction": 2}, {"blocksize": 0}, {"blocksize": "big"}, {"rejects": "file"}, {"weights": True, "labels": "none"}],
-)  # fmt: skip
+    [
+        {"index_base": 2},
+        {"labels": "x"},
+        {"key_sep": ""},
+        {"num_features": -1},
+        {"num_features": {7: 1}},
+        {"dtype": "int8"},
+        {"feature_fraction": 2},
+        {"blocksize": 0},
+        {"blocksize": "big"},
+        {"rejects": "file"},
+        {"weights": True, "labels": "none"},
+    ],
+)
 def test_bad_options_are_refused_at_once(write, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         pipeline.read_libsvm(write("1 1:1\n"), **options)

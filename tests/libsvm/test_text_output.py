@@ -4,7 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pipeline
 from tests import fuzz_text, reference

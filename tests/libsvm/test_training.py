@@ -16,7 +16,7 @@ from tests.helpers import TRAIN, by_key, exact, keyed_text, rows_of
 
 def test_map_keys_gives_each_key_what_compute_gives(write, tmp_path):
     data = pipeline.read_libsvm(write(keyed_text(600, 40)), blocksize=3000)
-    expected = {key: (one.X.shape, exact(rows_of(one))) for key in data.keys() for one in [data[key].compute()]}
+    expected = {key: (one.X.shape, exact(rows_of(one))) for key in data for one in [data[key].compute()]}
     with dask.config.set({"temporary-directory": tmp_path / "scratch"}):
         assert list(by_key(data).items()) == list(by_key(data.persist()).items()) == list(expected.items())
     assert by_key(data["k3"]) == {"k3": expected["k3"]}

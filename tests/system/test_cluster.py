@@ -111,7 +111,7 @@ def test_a_worker_that_cannot_see_the_files_is_refused(empty_cluster, tmp_path):
 
 
 def die_once(folder, module, name):
-    """Runs in each worker: the second call of a function in the whole cluster kills its process, once it has written."""
+    """Runs in each worker: the second call of a function in the whole cluster kills its process as it returns."""
     target = __import__(module, fromlist=[""])
     for step in name.split(".")[:-1]:
         target = getattr(target, step)
