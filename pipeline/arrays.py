@@ -47,6 +47,14 @@ def search(ascending: pa.Array, item: str) -> tuple[int, bool]:
     return place, place < len(ascending) and ascending[place].as_py() == item
 
 
+def inexact_integer(values: Array) -> int | None:
+    """One of the values that no double holds, if there is one."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return None
+    large = values[np.abs(values.astype(np.float64)) >= 2**53]
+    return next((value for value in map(int, large) if float(value) != value), None)
+
+
 def ends_of(lengths: Array) -> Array:
     ends = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=ends[1:])

@@ -18,9 +18,10 @@ import scipy.sparse
 
 import pipeline
 from pipeline import arrays, execution
+from pipeline.libsvm.block import cut_by_size
 from pipeline.libsvm.collect import collect
 from pipeline.libsvm.examples import Examples
-from pipeline.libsvm.format_text import write_in_order
+from pipeline.libsvm.format_text import PIECE_BYTES, format_lines
 from pipeline.libsvm.options import Options
 from pipeline.libsvm.text_source import TextSource
 from pipeline.storage import lines
@@ -170,7 +171,18 @@ def dump_svmlight_file(
             raise ValueError(f"X has {X.shape[0]} rows, but {'query_id' if name == 'qid' else 'y'} has {len(column)}")
     with nullcontext(f) if hasattr(f, "write") else open(f, "wb") as stream, execution.on_threads():
         stream.write(header)
-        write_in_order(pa.table(columns), "multi" if multilabel else "number", int(not zero_based), stream.write)
+        _write_in_order(pa.table(columns), "multi" if multilabel else "number", int(not zero_based), stream)
+
+
+def _write_in_order(table: pa.Table, labels: str, index_base: int, stream: Any) -> None:
+    """Other threads format a stretch of rows at a time, and this one writes."""
+    pieces = [table[start:stop] for start, stop in cut_by_size(table, PIECE_BYTES)]
+    step = 4 * execution.thread_count()
+    for first in range(0, len(pieces), step):
+        stretch = pieces[first : first + step]
+        for texts in execution.run(lambda piece: [*format_lines(piece, labels, index_base, False)], stretch, "writing"):
+            for text in texts:
+                stream.write(text.data)
 
 
 def _header(comment: str | bytes | None, zero_based: bool) -> bytes:
@@ -191,7 +203,7 @@ def _as_doubles(values: Any, name: str) -> arrays.Array:
     doubles = values.astype(np.float64, copy=False)
     if not np.isfinite(doubles).all():
         raise ValueError(f"{name} contains NaN or infinity")
-    if values.dtype.kind in "iu" and any(float(value) != value for value in values[np.abs(doubles) >= 2**53].tolist()):
+    if arrays.inexact_integer(values):
         raise ValueError(f"{name} has an integer that no double holds, so it would not read back exactly")
     return doubles
 

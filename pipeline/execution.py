@@ -78,6 +78,10 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+class _ThreadedBag(dask.bag.Bag):
+    __dask_scheduler__ = staticmethod(dask.threaded.get)
+
+
 @dataclass(frozen=True)
 class _Step:
     """One run's function, with what every task does around it."""
@@ -109,7 +113,7 @@ def bag_of(function: Callable[[Any], list[Any]], items: Sequence[Any], stage: st
         reference = TaskRef(item.key) if isinstance(item, Delayed) else item
         argument = reference if isinstance(reference, TaskRef) else DataNode(None, item)
         graph[name, number] = Task((name, number), step, number, argument)
-    return dask.bag.Bag(graph, name, len(items))
+    return _ThreadedBag(graph, name, len(items))
 
 
 def delayed(function: Callable[[Any], Any], items: Sequence[Any], stage: str) -> list[Delayed]:

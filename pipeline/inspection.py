@@ -1,11 +1,15 @@
 """Telling what kind of data a path holds, and describing it as plain values that JSON can carry."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pipeline.errors import OptionError
 from pipeline.grid import header, npy, stats, stored
 from pipeline.grid.sources import Reading, open_grid
+from pipeline.libsvm.survey import NO_INDEX, Survey
 from pipeline.storage import files, parquet
 from pipeline.storage.files import Paths
 from pipeline.storage.places import StorageOptions
@@ -14,6 +18,8 @@ if TYPE_CHECKING:
     from pipeline.libsvm.dataset import Dataset
 
 TEXT, PARQUET, GRID, GRID_PARQUET = "LibSVM text", "Parquet", "grid", "grid in Parquet"
+
+_KEYS_AT_ONCE = 50_000
 
 
 def kind_of(paths: Paths, storage_options: StorageOptions) -> str:
@@ -41,19 +47,39 @@ def of_grid(paths: Paths, kind: str, reading: Reading) -> dict[str, Any]:
     return {"format": kind, **stats.describe(stored.open_parquet(found))}
 
 
-def of_dataset(data: "Dataset", kind: str) -> dict[str, Any]:
-    summary = data.summary()
-    columns = {name: values.tolist() for name, values in summary.reset_index().items()}
+def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[str, Any]:
+    """`keys` is an iterator, since a million dicts take a gigabyte. It gives all keys, or only the `largest`."""
+    survey = data._survey_labels()
+    count, smallest = survey.keys.num_rows, int(survey.column("smallest").min(initial=NO_INDEX))
+    places = np.arange(count) if largest is None else np.argsort(-survey.column("rows"), kind="stable")[:largest]
+    keyed = count != 1 or bool(survey.names[0].as_py())
+    batches = (survey.take(places[start : start + _KEYS_AT_ONCE]) for start in range(0, len(places), _KEYS_AT_ONCE))
+    return {
+        "format": kind,
+        "keyed": keyed,
+        "key_count": count * keyed,
+        "rows": survey.total("rows"),
+        "stored_values": survey.total("values"),
+        "index_base": data.index_base,
+        "smallest_index": None if smallest == NO_INDEX else smallest + data.index_base,
+        "skipped_lines": survey.tally.skipped,
+        "dropped_values": survey.tally.dropped,
+        "keys": (entry for batch in batches for entry in _entries(batch, data.index_base)),
+    }
+
+
+def _entries(survey: Survey, index_base: int) -> Iterator[dict[str, Any]]:
+    from pipeline.libsvm.summary import summarise
+
+    summary = summarise(survey, index_base)
+    columns = {"key": summary.index.tolist()} | {name: values.tolist() for name, values in summary.items()}
     columns["smallest_index"] = [index if isinstance(index, int) else None for index in columns["smallest_index"]]
     columns["label_counts"] = [
         counts and {_label(label): count for label, count in counts.items()} for counts in columns["label_counts"]
     ]
     for name in ("label_min", "label_max"):
         columns[name] = [None if math.isnan(x) else x if math.isfinite(x) else str(x) for x in columns[name]]
-    columns["key"] = summary.index.tolist()
-    totals = {name: sum(columns[name]) for name in ("rows", "stored_values")}
-    keys = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return {"format": kind, "keyed": columns["key"] != [None], **totals, **summary.attrs, "keys": keys}
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _label(label: Any) -> str:

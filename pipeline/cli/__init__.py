@@ -49,7 +49,7 @@ def inspect(**given: Any) -> None:
     type=click.Choice(["folders", "flat"]),
     help="A folder for each key (the default), or files sorted by key; flat text has keyed lines.",
 )
-@click.option("--out-index-base", type=click.IntRange(0, 1), help="First index in LibSVM output. [default: as read]")
+@click.option("--out-index-base", type=click.Choice([0, 1]), help="First index in LibSVM output. [default: as read]")
 @flags.key
 @flags.overwrite
 @flags.reading

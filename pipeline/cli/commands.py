@@ -1,6 +1,5 @@
 """What each command does with its arguments."""
 
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -87,9 +86,11 @@ def inspect(
             report = inspection.of_grid(sources, kind, reading)
         else:
             _refuse_flags({"transpose"} if transpose else set(), "grids")
-            report = inspection.of_dataset(_open_dataset(sources, kind, key, options), kind)
+            report = inspection.of_dataset(
+                _open_dataset(sources, kind, key, options), kind, None if as_json else tables.MOST_KEYS
+            )
     if as_json:
-        click.echo(json.dumps(report, indent=2))
+        tables.show_json(report)
     else:
         (tables.show_keys if "keys" in report else tables.show_columns)(report)
         if not quiet:

@@ -64,7 +64,7 @@ reading = _all(
     ),
     click.option(
         "--index-base",
-        type=click.IntRange(0, 1),
+        type=click.Choice([0, 1]),
         help="Index of the first column; LIBSVM and Spark write 1. [default: 0]",
     ),
     click.option("--num-features", metavar="N|PATH", help="One width, or an earlier output to take each key's from."),
@@ -76,9 +76,9 @@ reading = _all(
         type=click.Choice(["number", "binary", "multi", "text", "none"]),
         help="How to read labels. [default: number]",
     ),
-    click.option("--num-labels", type=click.IntRange(0), help="How many multi-labels there are."),
+    click.option("--num-labels", metavar="N", type=int, help="How many multi-labels there are."),
     click.option("--weights", is_flag=True, default=None, help="Rows start with label:weight."),
-    click.option("--feature-fraction", type=click.FloatRange(0, 1), help="Keep each value with this probability."),
+    click.option("--feature-fraction", metavar="SHARE", type=float, help="Keep each value with this probability."),
     click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
     click.option(
         "--dtype", type=click.Choice(["float64", "float32"]), help="Of matrices in memory; files are float64."

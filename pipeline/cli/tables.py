@@ -1,5 +1,7 @@
-"""What `inspect` prints for people. Users' text is escaped, and never read as markup."""
+"""What `inspect` prints. Users' text is escaped, and never read as markup."""
 
+import json
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +11,9 @@ from rich.text import Text
 
 from pipeline.errors import printable
 
-_MOST_KEYS, _MOST_COLUMNS, _MOST_CLASSES = 20, 100, 4
+MOST_KEYS = 20
+
+_MOST_COLUMNS, _MOST_CLASSES = 100, 4
 _BAR_CELLS = 10
 
 
@@ -38,10 +42,19 @@ def _number(value: Any) -> str:
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
+def show_json(report: dict[str, Any]) -> None:
+    """The report's last field is its keys or columns, which get a line each."""
+    *fields, (name, entries) = report.items()
+    sys.stdout.write(json.dumps(dict(fields) | {name: []}).removesuffix("]}"))
+    for number, entry in enumerate(entries):
+        sys.stdout.write(f"{',' * (number > 0)}\n  {json.dumps(entry)}")
+    sys.stdout.write("\n]}\n")
+
+
 def show_keys(report: dict[str, Any]) -> None:
     console = _console()
-    keys = sorted(report["keys"], key=lambda entry: -entry["rows"])
-    kind = counted(len(keys), "key") if report["keyed"] else "no keys"
+    keys = list(report["keys"])
+    kind = counted(report["key_count"], "key") if report["keyed"] else "no keys"
     totals = counted(report["rows"], "row"), kind, counted(report["stored_values"], "stored value")
     console.print(f"{report['format']}: {', '.join(totals)}, index base {report['index_base']}\n", soft_wrap=True)
     rows = [
@@ -51,13 +64,13 @@ def show_keys(report: dict[str, Any]) -> None:
             _number(entry["smallest_index"]),
             _labels(entry, console.options.ascii_only),
         ]
-        for entry in keys[:_MOST_KEYS]
+        for entry in keys
     ]
     _print(console, ["key", "rows", "values", "width", "min index", "labels"], rows)
-    if rest := keys[_MOST_KEYS:]:
-        rows_left = counted(sum(entry["rows"] for entry in rest), "row")
-        console.print(f"... and {counted(len(rest), 'more key')}, with {rows_left} (--json lists all)")
-    if report["index_base"] == 0 and min((entry["smallest_index"] or 0 for entry in keys), default=0) > 0:
+    if (rest := report["key_count"] - len(keys)) > 0:
+        rows_left = counted(report["rows"] - sum(entry["rows"] for entry in keys), "row")
+        console.print(f"... and {counted(rest, 'more key')}, with {rows_left} (--json lists all)")
+    if report["index_base"] == 0 and report["smallest_index"]:
         console.print("\nNo index is 0. If the first column is index 1, read with --index-base 1.", soft_wrap=True)
 
 

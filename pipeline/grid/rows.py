@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.grid.records import Records
@@ -93,12 +94,9 @@ class Rows:
 
 
 def exact_doubles(values: Array, path: str, offset: int | None) -> Array:
-    doubles = values.astype(np.float64, order="C", copy=False)
-    if values.dtype.kind in "iu" and values.itemsize == 8:
-        for value in values[np.abs(doubles) >= 2**53].tolist():
-            if float(value) != value:
-                raise FormatError(path, offset, f"the integer {value} has no exact double; read such ids as an index")
-    return doubles
+    if value := arrays.inexact_integer(values):
+        raise FormatError(path, offset, f"the integer {value} has no exact double; read such ids as an index")
+    return values.astype(np.float64, order="C", copy=False)
 
 
 def find(file: File, batches: Iterator[Records], expected: RowForm) -> Iterator[Rows]:

@@ -22,7 +22,6 @@ MOST_DIGITS = 24
 E = ord("e")
 
 _EACH_BYTE = 0x0101010101010101
-_NO_MORE = ZERO * _EACH_BYTE  # stands for bytes that were not loaded, and ends no number
 _POWER_LIMIT = 250  # within this, no step of `nearest_double` can overflow or go subnormal
 _ERROR_BOUND = 2.0**-96
 
@@ -89,7 +88,7 @@ def nearest_double(high: int, middle: int, low: int, power: int, slack: float) -
 
 
 @inline
-def split_number(first: int, second: int, third: int) -> tuple[int, int, int, int, int, int]:
+def split_number(first: int, second: int, third: int, fourth: int) -> tuple[int, int, int, int, int, int]:
     """Of a number after its sign: three words with only its digits left, the word that follows them, their length in
     bytes, and how many of them come before the point. The length is 0 unless the number is of a usual form.
     """
@@ -101,7 +100,7 @@ def split_number(first: int, second: int, third: int) -> tuple[int, int, int, in
     in_third = choose(in_second == -1, _before_first(_others(third)), 0)
     bits = count_ones(in_first) + count_ones(in_second) + count_ones(in_third)
     ending = choose(in_second == -1, third, choose(in_first == -1, second, first))
-    next_word = choose(in_second == -1, _NO_MORE, choose(in_first == -1, third, second))
+    next_word = choose(in_second == -1, fourth, choose(in_first == -1, third, second))
     tail = shift_down(ending, bits & 63) | next_word << 1 << (63 - (bits & 63))
     # The whole part moves up over the point, and leaves a leading zero.
     joined = choose(has_point, (first & whole) << 8 | first & ~(whole << 8 | 0xFF), first)

@@ -137,7 +137,7 @@ def _read_comment(text: Array, position: int, out: t.Output, row: int) -> tuple[
 def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules, out: t.Output) -> None:
     """Append the lines between `position` and `stop` to `out`. For sampling, `salt + position` identifies a line.
 
-    One function holds all the steps of a line because Numba optimises a callee again in each level of callers.
+    One function holds all the steps of a line, since each further level of calls adds to the time to compile.
     """
     row = out.counts[t.ROWS]
     start_pairs(out.scratch)

@@ -129,7 +129,7 @@ def read_number(text: Array, position: int) -> tuple[float, int]:
     never_inline()
     position = skip_blanks(text, position)
     start = after_sign(text, position)
-    words = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16)
+    words = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16), load_word(text, start + 24)
     first, second, third, tail, length, places = split_number(*words)
     exponent, exponent_length, following = split_exponent(tail)
     power = exponent + places - MOST_DIGITS

@@ -7,7 +7,7 @@ and reads anything else itself.
 
 import numpy as np
 
-from pipeline.kernels.characters import COLON, MINUS, SPACE, TAB, ZERO, ends_token, is_digit
+from pipeline.kernels.characters import COLON, MINUS, SPACE, TAB, ZERO, after_sign, ends_token, is_digit
 from pipeline.kernels.digits import MOST_DIGITS, eight_digits, last_digits, nearest_double, split_exponent, split_number
 from pipeline.kernels.jit import helper, inline
 from pipeline.kernels.parse_types import INT32_MAX
@@ -40,9 +40,9 @@ _LANE_BYTES = 8 * (_BATCH + 2 * WINDOW + 8)
     _SECOND,
     _THIRD,
     _POWERS,
-    _ENDS,  # or _UNUSUAL; at first, where the value's digits start
+    _ENDS,  # or _UNUSUAL; at first, twice where the value's digits start, plus one if it is negative
     _NEXT,  # where the next pair starts if one blank leads to it; at first, the length of the digits
-    _VALUES,  # at first, what follows the digits, and then the sign
+    _VALUES,  # at first the fourth word, then what follows the digits, then the sign
     _COLUMNS,
     _NARROW_COLUMNS,  # half a word for each pair
     _LINKS,  # a byte for each pair
@@ -125,17 +125,17 @@ def _decode_values(text: Array, count: int, padded: int, scratch: Array) -> None
     """In short loops, since a processor overlaps the turns of a loop only if they are short."""
     for pair in range(count):
         colon = _get(scratch, _COLONS, pair)
-        before, sign = load_word(text, colon - 8), at(text, colon + 1)
-        start = colon + 1 + (sign == MINUS)
+        before, start, negative = load_word(text, colon - 8), after_sign(text, colon + 1), at(text, colon + 1) == MINUS
         first, second, third = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16)
+        _set(scratch, _VALUES, pair, load_word(text, start + 24))
         _set(scratch, _STARTS, pair, before)
-        _set(scratch, _ENDS, pair, start)
+        _set(scratch, _ENDS, pair, 2 * start + negative)
         _set(scratch, _FIRST, pair, first)
         _set(scratch, _SECOND, pair, second)
         _set(scratch, _THIRD, pair, third)
     for pair in range(padded):
-        words = _get(scratch, _FIRST, pair), _get(scratch, _SECOND, pair), _get(scratch, _THIRD, pair)
-        first, second, third, tail, length, places = split_number(*words)
+        first, second, third = _get(scratch, _FIRST, pair), _get(scratch, _SECOND, pair), _get(scratch, _THIRD, pair)
+        first, second, third, tail, length, places = split_number(first, second, third, _get(scratch, _VALUES, pair))
         _set(scratch, _FIRST, pair, first)
         _set(scratch, _SECOND, pair, second)
         _set(scratch, _THIRD, pair, third)
@@ -144,8 +144,8 @@ def _decode_values(text: Array, count: int, padded: int, scratch: Array) -> None
         _set(scratch, _VALUES, pair, tail)
     for pair in range(padded):
         exponent, exponent_length, following = split_exponent(_get(scratch, _VALUES, pair))
-        start, length = _get(scratch, _ENDS, pair), _get(scratch, _NEXT, pair)
-        _set(scratch, _VALUES, pair, (start - _get(scratch, _COLONS, pair) - 1) << 63)
+        start, length = _get(scratch, _ENDS, pair) >> 1, _get(scratch, _NEXT, pair)
+        _set(scratch, _VALUES, pair, _get(scratch, _ENDS, pair) << 63)
         _set(scratch, _POWERS, pair, _get(scratch, _POWERS, pair) + exponent)
         _set_end(scratch, pair, start + length + exponent_length, following, length > 0)
         _set(scratch, _FIRST, pair, eight_digits(_get(scratch, _FIRST, pair)))

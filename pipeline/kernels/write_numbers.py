@@ -5,7 +5,7 @@ Each writer returns the position after its text, and may scribble on up to SLACK
 
 from pipeline.kernels.characters import MINUS, PLUS, POINT, ZERO
 from pipeline.kernels.jit import helper, inline
-from pipeline.kernels.powers import SMALLEST_POWER, TENS, significands
+from pipeline.kernels.powers import SIGNIFICANDS, SMALLEST_POWER, TENS
 from pipeline.kernels.primitives import (
     Array,
     at,
@@ -24,7 +24,6 @@ from pipeline.kernels.primitives import (
 LONGEST_NUMBER = 24  # -1.2345678901234567e-308
 SLACK = 32
 
-_SIGNIFICANDS = significands(lambda power: not 0 <= power <= 55)  # those in between are exact
 _ZEROS, _SMALL, _NAN, _INF = (int.from_bytes(word, "little") for word in (b"00000000", b"0.000000", b"nan", b"inf"))
 _E = ord("e")
 
@@ -75,9 +74,9 @@ def write_integer(text: Array, position: int, value: int) -> int:
 @inline
 def _scale(entry: int, value: int) -> int:
     """The top word of a 128-bit power of ten times `value`, made odd if anything was cut off."""
-    carried = multiply_high(load_word(_SIGNIFICANDS, entry + 8), value)
-    middle = wrapping_add(load_word(_SIGNIFICANDS, entry) * value, carried)
-    return multiply_high(load_word(_SIGNIFICANDS, entry), value) + below(middle, carried) | below(1, middle)
+    carried = multiply_high(load_word(SIGNIFICANDS, entry + 8), value)
+    middle = wrapping_add(load_word(SIGNIFICANDS, entry) * value, carried)
+    return multiply_high(load_word(SIGNIFICANDS, entry), value) + below(middle, carried) | below(1, middle)
 
 
 @inline

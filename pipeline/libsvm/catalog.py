@@ -24,7 +24,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Described:
-    """One file. `footer` and `keys` are None unless vecpipe wrote it."""
+    """One file. `footer` is None unless vecpipe wrote it."""
 
     file: File
     traits: Traits
@@ -32,7 +32,6 @@ class Described:
     group_ends: list[int]  # rows before each row group, and before the end
     group_values: list[int]
     footer: Footer | None
-    keys: pa.Table | None
     path_key: str | None  # from a `key=...` folder, as Spark's `partitionBy` writes
 
 
@@ -49,18 +48,15 @@ def describe(file: File) -> Described:
     # pyarrow carries the footer along when it rewrites the rows, and adds its schema, which vecpipe never stores.
     if footer and (b"ARROW:schema" in metadata.metadata or sum(footer.keys["rows"]) != metadata.num_rows):
         footer = None
-    keys = footer.key_table() if footer else None
     path_key = None if footer or "key" in schema.names else _path_key(file)
     traits = Traits(
         keyed="key" in schema.names or path_key is not None,
         labels=footer.labels if footer else _label_kind(schema),
         index_base=index_base,
     )
-    if footer:
-        footer.keys.clear()  # held as Arrow from here on, which is several times smaller
     ends = [0, *accumulate(group.num_rows for group in groups)]
     sizes = [_stored_values(group) for group in groups]
-    return Described(file, traits, frozenset(schema.names) & {*OPTIONAL_COLUMNS}, ends, sizes, footer, keys, path_key)
+    return Described(file, traits, frozenset(schema.names) & {*OPTIONAL_COLUMNS}, ends, sizes, footer, path_key)
 
 
 def _stored_values(group: pq.RowGroupMetaData) -> int:
@@ -118,7 +114,7 @@ def _checked(home: Place, files: list[Described], root: Place) -> list[Described
         raise FormatError(str(home), None, f"the write is unfinished: there is no {SUCCESS}")
     by_key: dict[str, list[tuple[Described, Footer]]] = {}
     for found, footer in ours:
-        key = found.keys["key"][0].as_py() if found.keys and footer.layout == "folders" else ""
+        key = footer.keys["key"][0] if footer.layout == "folders" else ""
         by_key.setdefault(key, []).append((found, footer))
     for parts in by_key.values():
         parts.sort(key=lambda part: part[1].part)

@@ -19,7 +19,7 @@ from pipeline.libsvm.memory_source import MemorySource
 from pipeline.libsvm.options import Options, Widths, float_type, require_choice
 from pipeline.libsvm.parquet_source import ParquetSource
 from pipeline.libsvm.source import Part, Source, exhaust, scan, survey_of
-from pipeline.libsvm.survey import Depth
+from pipeline.libsvm.survey import Depth, Survey
 from pipeline.libsvm.text_source import TextSource
 from pipeline.libsvm.write import Written, write
 from pipeline.libsvm.write_parquet import write_parquet
@@ -160,8 +160,10 @@ class Dataset:
         """A row for each key. `attrs` has the counts `skipped_lines` and `dropped_values`."""
         from pipeline.libsvm.summary import summarise
 
-        survey = scan(self._source, self._key, exhaust, "reading", Depth.LABELS)[1]
-        return summarise(survey, self._source.traits.index_base)
+        return summarise(self._survey_labels(), self.index_base)
+
+    def _survey_labels(self) -> Survey:
+        return scan(self._source, self._key, exhaust, "reading", Depth.LABELS)[1]
 
     def compute(self) -> Examples:
         """All rows in memory, in input order, at the largest width of their keys."""

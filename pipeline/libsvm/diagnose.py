@@ -11,6 +11,7 @@ from pipeline.storage.spans import Span
 HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18}) +(\d{1,18}) +(\d{1,9})\s*")
 
 _NUMBER = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)"
+_TOKEN = re.compile(rb"^[^ \t\r]*(?:(?<=[:,])[ \t]+[^\s:#]+(?![^\s#]))?")  # with what a blank after : or , leads to
 _EXCERPT = 200
 _BARE_CR = "lines end in a bare CR (carriage return), as on old Macs; convert the line ends to LF or CRLF"
 _OTHER_FORMATS = {
@@ -43,18 +44,18 @@ def other_format(head: bytes) -> str | None:
     for pattern, name in _OTHER_FORMATS.items():
         if re.match(pattern, head):
             return f"this is not LibSVM text but {name}"
-    return _BARE_CR if b"\n" not in head.rstrip() and head.strip().count(b"\r") > 1 else None
+    return _BARE_CR if b"\n" not in head.rstrip() and b"\r" in head.strip() else None
 
 
 def explain(fault: Fault, dialect: Dialect) -> str:
     line, status = fault.line, fault.status
-    if re.search(rb"\r\s*\S", line[: 1 << 20]) or status == t.STRAY_RETURN:
+    if b"\r" in line.rstrip() or status == t.STRAY_RETURN:
         return _BARE_CR
     if status in (t.INDEX_ZERO, t.REPEATED_INDEX, t.INDEX_PAST_WIDTH):
         return _index_cause(fault, dialect)
     if status <= t.KEY_WITHOUT_WIDTH:
         return _key_cause(fault, dialect)
-    token = _text(re.match(rb"[^ \t\r]*(?:(?<=[:,])[ \t]+[^\s:#]+(?![^\s#]))?", line[fault.detail :][:_EXCERPT])[0])  # type: ignore[index]
+    token = _text(_TOKEN.findall(line[fault.detail : fault.detail + _EXCERPT])[0])
     causes = {
         t.UNSORTED: "feature indices should be sorted and unique",
         t.LABEL_PAST_WIDTH: f"label in '{token}' is too large for num_labels={dialect.options.num_labels}",

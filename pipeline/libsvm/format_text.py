@@ -1,38 +1,26 @@
 """A block's rows as LibSVM text."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline import arrays, execution
+from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.kernels.parse_types import LABEL_KINDS
 from pipeline.kernels.write_lines import Columns, Ragged, write_lines
 from pipeline.kernels.write_numbers import LONGEST_NUMBER, SLACK
 from pipeline.libsvm import block
 
-_PIECE_BYTES = 2 << 20  # of rows, formatted at once
+PIECE_BYTES = 2 << 20  # of rows, formatted at once
 _ROW_TEXT_BYTES = 96  # the most for a label, a weight, a qid and the separators
 
 
 def format_lines(table: pa.Table, labels: str, index_base: int, keyed: bool) -> Iterator[Array]:
     """The text, in pieces of whole lines."""
-    for start, stop in block.cut_by_size(table, _PIECE_BYTES):
+    for start, stop in block.cut_by_size(table, PIECE_BYTES):
         for batch in table[start:stop].to_batches():
             yield _format(_columns(batch, labels, keyed), batch.num_rows, index_base)
-
-
-def write_in_order(table: pa.Table, labels: str, index_base: int, write: Callable[[Any], Any]) -> None:
-    """Write plain lines to one stream, from this thread. Other threads format a stretch of rows at a time."""
-    pieces = [table[start:stop] for start, stop in block.cut_by_size(table, _PIECE_BYTES)]
-    step = 4 * execution.thread_count()
-    for first in range(0, len(pieces), step):
-        stretch = pieces[first : first + step]
-        for texts in execution.run(lambda piece: [*format_lines(piece, labels, index_base, False)], stretch, "writing"):
-            for text in texts:
-                write(text.data)
 
 
 def _format(columns: Columns, rows: int, index_base: int) -> Array:

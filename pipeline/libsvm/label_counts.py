@@ -42,9 +42,11 @@ def count(table: pa.Table) -> pa.Table | None:
 
 def merge(counts: list[pa.Table]) -> pa.Table:
     """Each key keeps its smallest labels, one more than are reported: so any order of merging gives one result."""
-    table = pa.concat_tables(counts).group_by(["key", "label"], use_threads=False).aggregate([("count", "sum")])
-    table = table.rename_columns({"count_sum": "count"}).select(["key", "label", "count"])
-    table = table.take(pc.sort_indices(table["label"]))
-    grouping = Grouping.of(table)
-    ranks = np.arange(table.num_rows) - np.repeat(grouping.ends[:-1], np.diff(grouping.ends))
-    return table.take(arrays.to_arrow(grouping.order[ranks <= most_classes(table)]))
+    table = pa.concat_tables(counts)
+    keys, labels = Grouping.of(table), Grouping(table["label"], table.num_rows)
+    pairs, groups = np.unique(keys.groups * np.int64(len(labels.keys)) + labels.groups, return_inverse=True)
+    totals = np.bincount(groups, arrays.numbers(table["count"])).astype(np.int64)
+    key_ranks, label_ranks = np.divmod(pairs, max(len(labels.keys), 1))
+    kept = np.arange(len(pairs)) - np.searchsorted(key_ranks, key_ranks) <= most_classes(table)
+    columns = keys.keys.take(arrays.to_arrow(key_ranks[kept])), labels.keys.take(arrays.to_arrow(label_ranks[kept]))
+    return pa.table([*columns, arrays.to_arrow(totals[kept])], ["key", "label", "count"])

@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pipeline import arrays
 from pipeline.errors import FormatError
-from pipeline.libsvm import catalog, read_stored
-from pipeline.libsvm import survey as surveys
+from pipeline.libsvm import catalog, read_stored, stored
 from pipeline.libsvm.block import Block, select
 from pipeline.libsvm.catalog import Described
 from pipeline.libsvm.layout import folder_name
@@ -101,10 +99,10 @@ class ParquetSource(Source):
     def known(self, key: str | None) -> Survey | None:
         if self._survey is None:
             files = self._files(key)
-            if not all(found.footer for found in files):
+            footers = [found.footer for found in files if found.footer]
+            if not footers or len(footers) < len(files):
                 return None
-            found = [Survey(f.keys, f.optional_columns, f.footer.num_labels) for f in files if f.footer]
-            survey = surveys.merge(found or [Survey.without_rows(0)])
+            survey = stored.survey_of(footers, frozenset().union(*{found.optional_columns for found in files}))
             if files is not vars(self).get("_all_files"):
                 return survey.only(key)
             self._survey = survey
@@ -120,16 +118,15 @@ class ParquetSource(Source):
         return sum(group.size for part in self.parts(key) for group in part.groups)
 
     def has_bounds(self, key: str | None) -> bool:
-        return key is None or all(found.keys and found.keys.num_rows == 1 for found in self._files(key))
+        return key is None or all(found.footer and len(found.footer.keys["key"]) == 1 for found in self._files(key))
 
 
 def _row_groups(found: Described, key: str | None) -> Iterator[_RowGroup]:
     ends = found.group_ends
     start, stop = 0, ends[-1]
-    if key is not None and found.keys is not None:
-        place, present = arrays.search(arrays.whole(found.keys["key"]), key)
-        rows = arrays.numbers(found.keys["rows"])
-        start, stop = int(rows[:place].sum()), int(rows[: place + present].sum())
+    if key is not None and found.footer:
+        keys, rows = found.footer.keys["key"], found.footer.keys["rows"]
+        start, stop = sum(rows[: bisect_left(keys, key)]), sum(rows[: bisect_right(keys, key)])
     for number in range(bisect_right(ends, start) - 1, bisect_left(ends, stop) if stop > start else 0):
         if rows_here := ends[number + 1] - ends[number]:
             yield _RowGroup(found.file, found.path_key, number, ends[number], rows_here, found.group_values[number])

@@ -11,9 +11,9 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.errors import FormatError
 from pipeline.kernels.parse_types import INT32_MAX
-from pipeline.libsvm.block import OPTIONAL_COLUMNS
+from pipeline.libsvm.block import OPTIONAL_COLUMNS, Grouping
 from pipeline.libsvm.source import Traits
-from pipeline.libsvm.survey import COUNT_COLUMNS, Survey
+from pipeline.libsvm.survey import COUNT_COLUMNS, Survey, reduce_by_key
 
 VERSION = 1
 FOOTER_KEY = "vecpipe"
@@ -52,9 +52,16 @@ class Footer:
         cause = f"format version {version} is newer than this vecpipe reads (version {VERSION}); upgrade vecpipe"
         raise FormatError(path, None, cause)
 
-    def key_table(self) -> pa.Table:
-        counts = {name: arrays.to_arrow(np.array(self.keys[name], np.int64)) for name in COUNT_COLUMNS}
-        return pa.table({"key": arrays.strings(self.keys["key"]), **counts})
+
+def survey_of(footers: list[Footer], optional_columns: frozenset[str]) -> Survey:
+    """What a pass over these files' rows would find."""
+
+    def joined(name: str) -> list[Any]:
+        return [item for footer in footers for item in footer.keys[name]]
+
+    counts = {name: np.array(joined(name), np.int64) for name in COUNT_COLUMNS}
+    keys = reduce_by_key(Grouping(arrays.strings(joined("key")), 0), counts)
+    return Survey(keys, optional_columns, max(footer.num_labels for footer in footers))
 
 
 def _list_of(kind: pa.DataType) -> pa.DataType:

@@ -7,6 +7,7 @@ from enum import Enum
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline import arrays
 from pipeline.errors import UnknownKeyError
@@ -59,6 +60,11 @@ class Survey:
     def total(self, name: str) -> int:
         return int(self.column(name).sum())
 
+    def take(self, places: arrays.Array) -> "Survey":
+        keys = self.keys.take(arrays.to_arrow(places))
+        labels = self.labels and self.labels.filter(pc.is_in(self.labels["key"], arrays.whole(keys["key"])))
+        return replace(self, keys=keys, labels=labels)
+
     def only(self, key: str | None) -> "Survey":
         if key is None:
             return self
@@ -103,10 +109,10 @@ def _merge_keys(tables: list[pa.Table]) -> pa.Table:
     columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
     for name in columns.keys() - COUNT_COLUMNS:  # a survey without rows has no label ranges
         columns[name] = np.where(arrays.validity(table[name]), columns[name], np.nan)
-    return _reduce(Grouping.of(table), columns)
+    return reduce_by_key(Grouping.of(table), columns)
 
 
-def _reduce(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
+def reduce_by_key(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
     reduced = {"key": grouping.keys}
     for name, values in columns.items():
         ordered = values if len(grouping.keys) < 2 else values[grouping.order]
@@ -126,9 +132,9 @@ def _of_rows(table: pa.Table, columns: dict[str, arrays.Array], depth: Depth) ->
     """`table` has the key and, if it is counted, the label of each row; `columns` has its share of the counts."""
     if depth == Depth.LABELS:
         return Survey(
-            _reduce(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table)
+            reduce_by_key(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table)
         )
-    return Survey(_reduce(Grouping.of(table), columns))
+    return Survey(reduce_by_key(Grouping.of(table), columns))
 
 
 def _count_labels(table: pa.Table) -> int:

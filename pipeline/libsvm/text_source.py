@@ -82,12 +82,9 @@ class TextSource(Source):
         dialect = self._sniffed[0]
         return Traits(dialect.keyed, dialect.options.labels, int(dialect.options.index_base))
 
-    def plan(self) -> list[list[Span]]:
-        return lines.plan(self._files, self._blocksize)
-
     @cached_property
     def _parts(self) -> list[TextPart]:
-        return [self._part(number, spans) for number, spans in enumerate(self.plan())]
+        return [self._part(number, spans) for number, spans in enumerate(lines.plan(self._files, self._blocksize))]
 
     def _part(self, number: int, spans: list[Span]) -> TextPart:
         dialect, facts = self._sniffed

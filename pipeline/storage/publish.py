@@ -85,8 +85,9 @@ def _check_inputs_outside(target: Place, inputs: Iterable[Place]) -> None:
         raise OSError(errno.EINVAL, "output is staged beside its target, so name a folder inside this", str(target))
     if target.entry():
         for place in inputs:
-            if f"{place.resolve()}/".startswith(f"{target}/"):
-                raise FileExistsError(errno.EEXIST, f"the target holds the input {place}", str(target))
+            outer, inner = sorted([f"{place.resolve()}/", f"{target}/"], key=len)
+            if inner.startswith(outer):
+                raise FileExistsError(errno.EEXIST, f"the target holds input, from {place}", str(target))
 
 
 def _check_replaceable(target: Place, overwrite: bool) -> None:

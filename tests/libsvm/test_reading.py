@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 
@@ -226,7 +227,8 @@ def test_each_operation_parses_the_text_once(write, tmp_path, monkeypatch, opera
 
 def test_the_bag_holds_blocks(write):
     bag = pipeline.read_libsvm(write(keyed_text(400)), blocksize=2000).bag
-    assert bag.npartitions > 5 and bag.map(len).sum().compute(scheduler="threads") == 400
+    assert bag.npartitions > 5 and sum(bag.map(len).compute()) == 400
+    assert set(bag.map(lambda _: os.getpid()).compute()) == {os.getpid()}
 
 
 @pytest.mark.parametrize(

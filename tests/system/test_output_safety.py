@@ -78,6 +78,7 @@ def test_overwrite_never_takes_the_input_or_other_files(out, write, tmp_path):
     before = tree(tmp_path)
     for data, target in [
         (pipeline.read_parquet(tmp_path / "link"), out),
+        (pipeline.read_parquet(out), out / "partition=old"),
         (pipeline.read_libsvm(f"{tmp_path}/text/*/*"), tmp_path / "text"),
         *((pipeline.read_libsvm(TRAIN), tmp_path / name) for name in ("notes", "grid", "in.libsvm", "home", ".")),
     ]:

@@ -1,0 +1,45 @@
+"""The README, the docstrings and the examples run as they are written."""
+
+import doctest
+import importlib
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, vecpipe
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_readme(checkout):
+    readme, names = (ROOT / "README.md").read_text(), {}
+    for command in re.findall(r"^vecpipe ((?:inspect|convert|grid) .*)", readme, re.MULTILINE):
+        assert "rows" in vecpipe(*shlex.split(command)).stdout
+    exec("".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), names)
+    assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
+
+
+@pytest.mark.parametrize("module", ["compat", "libsvm.dataset", "grid.array", "grid.frame", "grid.write"])
+def test_docstrings(checkout, module):
+    result = doctest.testmod(importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout})
+    assert result.attempted and not result.failed
+
+
+def test_the_example_trains_a_good_model_for_each_key():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/train_per_key.py"], text=True)
+    scores = dict(re.findall(r"(\w+): accuracy (.*)", printed))
+    assert list(scores) == ["garden", "shoes", "toys"] and min(map(float, scores.values())) > 0.7
+
+
+def test_each_promise_names_a_test_that_exists():
+    tests = "".join(path.read_text() for path in (ROOT / "tests/system").glob("*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/operations.md").read_text())
+    assert named and [name for name in named if f"def {name}(" not in tests] == []
