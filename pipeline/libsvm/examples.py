@@ -16,6 +16,8 @@ from pipeline.kernels.parse_types import INT32_MAX
 from pipeline.libsvm.block import LABEL_TYPES, OPTIONAL_COLUMNS, count_values
 from pipeline.libsvm.parse import Space
 
+_Rest = tuple[int, dict[str, Any]]  # a count of rows, and those of their columns that have no final array
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
@@ -82,8 +84,8 @@ class Assembly:
         parts = (self.values[:values], indices.astype(index_type, copy=False), indptr.astype(index_type, copy=False))
         X = scipy.sparse.csr_array(parts, shape=(rows, width))
         X.has_canonical_format = True
-        rest = [table for region in self.regions for table in region.rest]
-        extras = {name: _to_numpy(_column(rest, name, OPTIONAL_COLUMNS[name])) for name in form.optional_columns}
+        rest = [columns for region in self.regions for columns in region.rest]
+        extras = {name: _to_numpy(rest, name, OPTIONAL_COLUMNS[name]) for name in form.optional_columns}
         return Examples(X, self.y[:rows] if self.y is not None else _other_labels(rest, form), **extras)
 
 
@@ -95,7 +97,7 @@ class Region:
         self._first_row, self._row_limit = rows
         self._first_value, self._value_limit = pairs
         self._row, self._value = self._first_row, self._first_value
-        self.rest: list[pa.Table] = []  # the columns that have no final array
+        self.rest: list[_Rest] = []
 
     def space(self) -> Space:
         free = slice(self._value, self._value_limit)
@@ -126,7 +128,7 @@ class Region:
         ]
         if self._y is not None:
             self._y[rows] = arrays.numbers(batch["label"])
-        self.rest.append(batch.select(rest))
+        self.rest.append((batch.num_rows, {name: _python_strings(batch[name]) for name in rest}))
         self._row, self._value = rows.stop, pairs.stop
 
     def move_to(self, row: int, value: int) -> tuple[int, int]:
@@ -150,24 +152,31 @@ def _index_type(*sizes: int) -> np.dtype[Any]:
     return np.dtype(np.int32 if max(sizes) <= INT32_MAX else np.int64)
 
 
-def _column(batches: list[pa.RecordBatch], name: str, kind: pa.DataType) -> pa.Array:
-    chunks = [batch[name] if name in batch.schema.names else pa.nulls(batch.num_rows, kind) for batch in batches]
+def _python_strings(column: pa.Array) -> Any:
+    """Done as each block arrives, since it needs the GIL, which is free while the other threads parse."""
+    return np.fromiter(column.to_pylist(), object, len(column)) if column.type == pa.large_string() else column
+
+
+def _joined(rest: list[_Rest], name: str, kind: pa.DataType) -> pa.Array:
+    chunks = [columns[name] if name in columns else pa.nulls(rows, kind) for rows, columns in rest]
     return arrays.whole(pa.chunked_array(chunks, kind))
 
 
-def _to_numpy(column: pa.Array) -> Array:
-    if column.type == pa.large_string():
-        return np.fromiter(column.to_pylist(), object, len(column))
+def _to_numpy(rest: list[_Rest], name: str, kind: pa.DataType) -> Array:
+    if kind == pa.large_string():
+        chunks = (columns[name] if name in columns else np.empty(rows, object) for rows, columns in rest)
+        return np.concatenate([np.empty(0, object), *chunks])
+    column = _joined(rest, name, kind)
     values = arrays.numbers(column).copy()
     return np.ma.masked_array(values, ~arrays.validity(column)) if column.null_count else values
 
 
-def _other_labels(batches: list[pa.RecordBatch], form: Form) -> Any:
+def _other_labels(rest: list[_Rest], form: Form) -> Any:
     if form.labels == "none":
         return None
-    column = _column(batches, "label", LABEL_TYPES[form.labels])
     if form.labels == "text":
-        return _to_numpy(column)
+        return _to_numpy(rest, "label", LABEL_TYPES["text"])
+    column = _joined(rest, "label", LABEL_TYPES["multi"])
     if form.num_labels is None:
         return column
     ends, labels = arrays.ragged(column)

@@ -177,7 +177,7 @@ class Parsed:
 
 def _as_utf8(comments: pa.Array) -> pa.Array:
     try:
-        comments.validate(full=True)
+        comments.validate(full=arrays.ragged(comments)[1].max(initial=0) >= 0x80)  # ASCII needs no look
     except pa.ArrowInvalid:
         raw = comments.view(pa.large_binary()).to_pylist()
         return pa.array([None if text is None else text.decode(errors="replace") for text in raw], pa.large_string())

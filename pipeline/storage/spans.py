@@ -14,7 +14,8 @@ from pipeline.storage.files import File
 
 Item = TypeVar("Item")
 
-_SMALLEST_DEFAULT, _LARGEST_DEFAULT = 2 << 20, 64 << 20
+_SMALLEST_DEFAULT, _LARGEST_DEFAULT = 1 << 20, 64 << 20
+_WORTH_ANOTHER_TASK = 16 << 20
 _OPENING_COST = 16 << 10  # opening a file takes about as long as reading this many bytes
 
 
@@ -41,8 +42,10 @@ def bytes_in(blocksize: int | str | None) -> int | None:
 
 
 def default_blocksize(total_bytes: int) -> int:
-    """Enough partitions to keep every core busy to the end, but none too small to be worth a task."""
-    return min(max(-(-total_bytes // (4 * (os.cpu_count() or 1))), _SMALLEST_DEFAULT), _LARGEST_DEFAULT)
+    """An equal number of partitions for each core: up to four, so that a slow one matters less, if they are large."""
+    cores = os.cpu_count() or 1
+    rounds = min(max(total_bytes // (cores * _WORTH_ANOTHER_TASK), 1), 4)
+    return min(max(-(-total_bytes // (cores * rounds)), _SMALLEST_DEFAULT), _LARGEST_DEFAULT)
 
 
 def split(file: File, number: int, blocksize: int) -> list[Span]:
