@@ -28,6 +28,7 @@ def draw_chart():
         for row in rows
         if len(row) == 6 and CHARTED.match(row[0]) and row[4].endswith("x")
     ]
+    bars = [(f"object file: {title}" if "rows, whole process" in title else title, ratio) for title, ratio in bars]
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "vecpipe", "font.size": 9})
     figure = Figure(figsize=(8.5, 0.8 + 0.27 * len(bars)), layout="constrained")
     axes = figure.subplots()
