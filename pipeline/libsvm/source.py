@@ -48,6 +48,7 @@ class Source(ABC):
     """Shared by a dataset and its one-key views, so that they share what a pass has learned."""
 
     inputs: list[Place]
+    rejects_place: Place | None = None  # until the rejects are saved there
     _survey: Survey | None = None
 
     @property

@@ -69,7 +69,7 @@ class TextSource(Source):
     ) -> None:
         self.inputs = [file.place for file in files]
         self._files, self._options, self._blocksize = files, options, blocksize
-        self._keys, self._rejects_place = keys or {}, rejects_place
+        self._keys, self.rejects_place = keys or {}, rejects_place
 
     @cached_property
     def _sniffed(self) -> tuple[Dialect, dict[int, FileFacts]]:
@@ -113,10 +113,10 @@ class TextSource(Source):
             if header and header.rows != (found := survey.tally.rows_by_file[number]):
                 cause = f"the header promises {header.rows} rows, and the file has {found}"
                 raise lines.fault(self._files[number], header.offset, cause)
-        if self._rejects_place:
+        if self.rejects_place:
             part = self._part(0, list(survey.tally.spans_with_rejects))
-            rejects.save(part.faults, dialect, self._rejects_place)
-            self._rejects_place = None
+            rejects.save(part.faults, dialect, self.rejects_place)
+            self.rejects_place = None
         if not dialect.keyed:
             survey = surveys.merge([survey, Survey.without_rows(dialect.width or 0)])
         return replace(survey, num_labels=max(survey.num_labels, dialect.options.num_labels or 0))

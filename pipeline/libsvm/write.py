@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pipeline import execution
+from pipeline.errors import OptionError
 from pipeline.libsvm.share import Share, shares
 from pipeline.libsvm.shuffle import shuffle
 from pipeline.libsvm.source import Source
@@ -32,6 +33,8 @@ def write(
     write_shares: Callable[[Staging, Survey, list[Share]], int],
 ) -> Written:
     """`write_shares` writes all files, and gives their size."""
+    if source.rejects_place and str(source.rejects_place).startswith(f"{target.resolve()}/"):
+        raise OptionError("the rejects file must be outside the output folder, where readers would take it for data")
     with publish(target, source.inputs, overwrite) as staged:
         execution.require_visible(staging.mark(staged.root))
         shuffled = shuffle(source, key, staged.work)

@@ -1,5 +1,6 @@
 """The one Parquet file writer, and opening Parquet files with errors that name them."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -57,7 +58,7 @@ def open_writer(
 @contextmanager
 def open_reader(file: File) -> Iterator[pq.ParquetFile]:
     with file.open() as stream:
-        source = pa.OSFile(stream.name) if file.is_local else stream
+        source = pa.OSFile(os.fsencode(file.place.path)) if file.is_local else stream
         buffering = 256 << 10 if file.is_local else 0  # 0 reads a whole column chunk at once
         try:
             with source:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import dask.dataframe as dd
 import duckdb
@@ -139,6 +140,13 @@ def test_a_file_that_another_program_rewrote_is_read_by_its_rows(write, tmp_path
     pq.write_table(pq.read_table(tmp_path / "out").take([1, 1]), tmp_path / "rewritten.parquet")
     data = pipeline.read_parquet(tmp_path / "rewritten.parquet")
     assert data.keys() == ["b"] and data["b"].compute().y.tolist() == [2, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_path_need_not_be_utf8(write):
+    path = write("a\x011 1:1\n", "caf\udce9/in")
+    pipeline.read_libsvm(path).to_parquet(path.with_name("out"))
+    assert pipeline.read_parquet(path.with_name("out")).compute().X.nnz == 1
 
 
 def newer(path):

@@ -159,6 +159,12 @@ def test_rejects_never_replace_other_files(write):
             pipeline.read_libsvm(path, on_error="skip", rejects=target)
 
 
+def test_rejects_stay_out_of_the_output(write, tmp_path):
+    data = pipeline.read_libsvm(write("1 1:1\n"), on_error="skip", rejects=tmp_path / "out/rejects")
+    with pytest.raises(ValueError, match="outside the output"):
+        data.to_parquet(tmp_path / "out")
+
+
 def test_summary(write):
     text = "a\x011 2:1 5:1\na\x01-1 3:1\na\x011\n" + "".join(f"b\x01{n / 2} 1:1\n" for n in range(200))
     for blocksize in (None, 300):
