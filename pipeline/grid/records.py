@@ -115,7 +115,7 @@ class RecordReader:
                 reader.expected_stop = position + _OVERRUN_BYTES
             if not reached:
                 length = int.from_bytes(reader.take(position, 4, "a record"), signed=True)
-                wanted = SYNC_BYTES if length == -1 else RECORD_HEAD_BYTES + length
+                wanted = SYNC_BYTES if length == -1 else RECORD_HEAD_BYTES + max(length, 0)
                 reader.require(position, wanted, "a record")
                 if position + wanted > end:
                     raise OSError(f"{reader.file} changed while it was being read")

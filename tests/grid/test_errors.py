@@ -122,6 +122,11 @@ def test_declared_sizes_are_checked_before_they_are_used(write, body, words):
     assert words in str(error_of(write(java.header("deflate") + body, "part-00000")))
 
 
+@pytest.mark.parametrize("tail", [struct.pack(">i", -8), struct.pack(">ih", -2, 0)])
+def test_a_stub_of_a_record_with_a_negative_length(write, tail):
+    assert "truncated" in str(error_of(write(java.header() + tail, "part-00000")))
+
+
 def test_columns_must_fit(tmp_path):
     assert "36 values, but 35 columns" in str(error_of(SPARK / "dense", columns=range(1980, 2015)))
     assert "100,000 columns" in str(error_of(java.write_part(tmp_path / "part-00000", [java.sparse(10**8, [], [])])))
