@@ -169,13 +169,13 @@ def run_and_fold(
     return [result for (result,) in parts], folded
 
 
-def keep(function: Callable[[Any], Any], items: Sequence[Any], stage: str, check: Check = None) -> list[Any]:
+def keep(function: Callable[[Any], Any], items: Sequence[Any], stage: str) -> list[Any]:
     """Like `run`, but on a cluster the results stay with the workers, as Futures that can be items again."""
     client = _client()
     if not client:
-        return run(function, items, stage, check)
+        return run(function, items, stage)
     bag = bag_of(function, items, stage)
-    with _earliest_fault(check or function, items, bag.name):
+    with _earliest_fault(function, items, bag.name):
         return _submit(client, bag.dask, bag.__dask_keys__(), stage)
 
 

@@ -43,7 +43,7 @@ def of_grid(paths: Paths, kind: str, reading: Reading) -> dict[str, Any]:
         return {"format": kind, **stats.describe(open_grid(paths, reading))}
     if reading.transpose:
         raise OptionError("only an object file or a .npy file can be transposed")
-    found = [file for root in files.find_roots(paths, reading.storage_options) for file in files.list_root(*root).files]
+    found = files.data_files(files.find_roots(paths, reading.storage_options))
     return {"format": kind, **stats.describe(stored.open_parquet(found))}
 
 

@@ -25,6 +25,17 @@ class Slab(NamedTuple):
     def rows(self) -> int:
         return self.columns.shape[1]
 
+    def room_for(self, rows: int) -> "Slab":
+        """An unfilled slab with the same columns."""
+        ids = {name: np.empty(rows, values.dtype) for name, values in self.ids.items()}
+        return Slab(np.empty((len(self.columns), rows)), ids)
+
+    def put(self, first: int, other: "Slab") -> None:
+        rows = slice(first, first + other.rows)
+        self.columns[:, rows] = other.columns
+        for name, values in other.ids.items():
+            self.ids[name][rows] = values
+
 
 def rows_in(size: int, width: int) -> int:
     """How many rows of doubles fill `size` bytes; at least one."""
@@ -50,13 +61,8 @@ class Piece(ABC):
             if slab.rows == self.rows:
                 whole = slab
             else:
-                rows = self.rows or 0
-                ids = {name: np.empty(rows, values.dtype) for name, values in slab.ids.items()} if not whole else {}
-                whole = whole or Slab(np.empty((len(slab.columns), rows)), ids)
-                for target, source in zip(
-                    [whole.columns, *whole.ids.values()], [slab.columns, *slab.ids.values()], strict=True
-                ):
-                    target[..., filled : filled + slab.rows] = source
+                whole = whole or slab.room_for(self.rows or 0)
+                whole.put(filled, slab)
             filled += slab.rows
         if whole is None or filled != self.rows:
             raise OSError("the input changed after its rows were counted")

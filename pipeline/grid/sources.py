@@ -42,7 +42,7 @@ def open_grid(path: Paths, reading: Reading, *, as_index: bool = False, keep_ids
 
 def _find_parts(path: Paths, storage_options: StorageOptions) -> list[PartFile]:
     roots = files.find_roots(path, storage_options)
-    found = [file for root in roots for file in files.list_root(*root).files]
+    found = files.data_files(roots)
     beside = {folder: folder.children() for folder in {file.place.parent for file in found}}
     if len(roots) > 1 or roots[0][1].is_folder:
         for folder, entries in beside.items():

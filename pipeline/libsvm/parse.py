@@ -109,8 +109,9 @@ class Parsed:
             return column
 
         def final_or_new(final: Array | None, dtype: DTypeLike) -> Array:
-            fits = final is not None and final.dtype == dtype and len(final) >= pairs
-            return final[:pairs] if final is not None and fits else np.empty(pairs, dtype)
+            if final is not None and final.dtype == dtype and len(final) >= pairs:
+                return final[:pairs]
+            return np.empty(pairs, dtype)
 
         return t.Output(
             counts=np.zeros(3, np.int64),

@@ -48,8 +48,9 @@ class TextPart(Part):
         return sum(rows for rows, _ in counts), sum(pairs for _, pairs in counts)
 
     def faults(self) -> Iterator[Fault]:
+        workspace = Workspace()
         for batch in lines.read_lines(self.spans):
-            yield from Parsed(batch, self.dialect, self.facts, Workspace()).faults()
+            yield from Parsed(batch, self.dialect, self.facts, workspace).faults()
 
 
 def _refuse_other_format(file: File) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline import arrays
 from pipeline.errors import FormatError, OptionError
-from pipeline.storage.places import Entry, LocalPlace, PathLike, Place, StorageOptions, locate
+from pipeline.storage.places import UNREADABLE, Entry, LocalPlace, PathLike, Place, StorageOptions, locate
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 
@@ -40,7 +40,7 @@ class File:
 
     @classmethod
     def at(cls, place: Place) -> "File":
-        return cls.listed(place, place.entry() or Entry(False, -1, ""))
+        return cls.listed(place, place.entry() or UNREADABLE)
 
     def __str__(self) -> str:
         return str(self.place)
@@ -132,7 +132,7 @@ def _expand(path: PathLike, storage_options: StorageOptions) -> list[tuple[Place
         inside_another = any("/".join(parts[:depth]) in roots for depth in range(fixed, len(parts) + 1))
         if not inside_another and all(is_data(name) or name in names for name in parts[fixed:]):
             root = replace(place, path="/".join(parts))
-            roots[root.path] = root, root.entry() or Entry(False, -1, "")
+            roots[root.path] = root, root.entry() or UNREADABLE
     if not roots:
         raise FileNotFoundError(errno.ENOENT, "the pattern matches nothing", str(place))
     return list(roots.values())
@@ -163,6 +163,10 @@ def list_root(root: Place, entry: Entry) -> Listing:
     if not listing.files and SUCCESS not in found:
         raise FileNotFoundError(errno.ENOENT, "the folder has no data files", str(root))
     return listing
+
+
+def data_files(roots: list[tuple[Place, Entry]]) -> list[File]:
+    return [file for root in roots for file in list_root(*root).files]
 
 
 def first_file(root: Place, entry: Entry) -> File | None:

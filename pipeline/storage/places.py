@@ -39,6 +39,9 @@ class Entry(NamedTuple):
     version: str
 
 
+UNREADABLE = Entry(False, -1, "")  # for a name that leads nowhere, so that reading it is an error and not a silent gap
+
+
 @dataclass(frozen=True)
 class Place(ABC):
     path: str
@@ -140,8 +143,7 @@ class LocalPlace(Place):
         return []
 
     def children(self) -> dict[str, Entry]:
-        # A broken link is kept, so that reading it is an error and not a silent gap.
-        return {name: (self / name).entry() or Entry(False, -1, "") for name in self.names()}
+        return {name: (self / name).entry() or UNREADABLE for name in self.names()}
 
     def glob(self) -> list[str]:
         return glob.glob(self.path, recursive=True)
