@@ -12,8 +12,8 @@ from benchmarks import generate as shapes
 from benchmarks.generate import DATA, MB, text_file
 from benchmarks.grids import object_file
 from benchmarks.measure import OUT, VECPIPE, clear, duration, process
-from pipeline.libsvm import shuffle
-from pipeline.libsvm.spill import Spill
+from pipeline.dataset.grouping import shuffle
+from pipeline.dataset.grouping.spill import Spill
 from tests import object_files
 
 SIZES = 250 * MB, 2500 * MB, 10_000 * MB

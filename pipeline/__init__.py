@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ClusterError, DataLeftOutWarning, FormatError, MapKeysError, ParseError, UnknownKeyError
 
 if TYPE_CHECKING:
+    from pipeline.dataset.api import Dataset, read_libsvm, read_parquet
     from pipeline.grid.array import read_grid
     from pipeline.grid.frame import grid_dataframe, read_grid_frame
     from pipeline.grid.write import write_grid
-    from pipeline.libsvm.dataset import Dataset, read_libsvm, read_parquet
-    from pipeline.libsvm.examples import Examples
+    from pipeline.rows.examples import Examples
 
 __version__ = "0.1.0"
 
@@ -33,13 +33,13 @@ __all__ = [
 
 # Loaded on first use, so that `vecpipe --help` pays for neither Dask nor Numba.
 _MODULES = {
-    "Dataset": "libsvm.dataset",
-    "Examples": "libsvm.examples",
+    "Dataset": "dataset.api",
+    "Examples": "rows.examples",
     "grid_dataframe": "grid.frame",
     "read_grid": "grid.array",
     "read_grid_frame": "grid.frame",
-    "read_libsvm": "libsvm.dataset",
-    "read_parquet": "libsvm.dataset",
+    "read_libsvm": "dataset.api",
+    "read_parquet": "dataset.api",
     "write_grid": "grid.write",
 }
 

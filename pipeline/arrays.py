@@ -38,7 +38,7 @@ def to_strings(ends: Array, text: Array, valid: Array | None = None) -> pa.Array
 
 def strings(items: Sequence[str]) -> pa.Array:
     encoded = [item.encode(errors="surrogatepass") for item in items]
-    return to_strings(ends_of(np.array([*map(len, encoded)], np.int64)), np.frombuffer(b"".join(encoded), np.uint8))
+    return to_strings(offsets_of(np.array([*map(len, encoded)], np.int64)), np.frombuffer(b"".join(encoded), np.uint8))
 
 
 def search(ascending: pa.Array, item: str) -> tuple[int, bool]:
@@ -55,7 +55,7 @@ def inexact_integer(values: Array) -> int | None:
     return next((value for value in map(int, large) if float(value) != value), None)
 
 
-def ends_of(lengths: Array) -> Array:
+def offsets_of(lengths: Array) -> Array:
     ends = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=ends[1:])
     return ends

@@ -17,13 +17,14 @@ import pyarrow as pa
 import scipy.sparse
 
 import pipeline
-from pipeline import arrays, execution
-from pipeline.libsvm.block import cut_by_size
-from pipeline.libsvm.collect import collect
-from pipeline.libsvm.examples import Examples
-from pipeline.libsvm.format_text import PIECE_BYTES, format_lines
-from pipeline.libsvm.options import Options
-from pipeline.libsvm.text_source import TextSource
+from pipeline import arrays
+from pipeline.dataset.sinks.collect import collect
+from pipeline.dataset.sources.text_source import TextSource
+from pipeline.formats.libsvm.format_text import PIECE_BYTES, format_lines
+from pipeline.formats.libsvm.options import Options
+from pipeline.rows.block import cut_by_size
+from pipeline.rows.examples import Examples
+from pipeline.scheduling import execution
 from pipeline.storage import lines
 from pipeline.storage.files import BytesFile, File
 from pipeline.storage.places import LocalPlace

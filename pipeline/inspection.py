@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.errors import OptionError
-from pipeline.grid import header, npy, stats, stored
+from pipeline.formats.objectfile import header
+from pipeline.grid import npy, stats, stored
 from pipeline.grid.sources import Reading, open_grid
-from pipeline.libsvm.survey import NO_INDEX, Survey
+from pipeline.rows.survey import NO_INDEX, Survey
 from pipeline.storage import files, parquet
 from pipeline.storage.files import Paths
 from pipeline.storage.places import StorageOptions
 
 if TYPE_CHECKING:
-    from pipeline.libsvm.dataset import Dataset
+    from pipeline.dataset.api import Dataset
 
 TEXT, PARQUET, GRID, GRID_PARQUET = "LibSVM text", "Parquet", "grid", "grid in Parquet"
 
@@ -62,14 +63,14 @@ def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[s
         "stored_values": survey.total("values"),
         "index_base": data.index_base,
         "smallest_index": None if smallest == NO_INDEX else smallest + data.index_base,
-        "skipped_lines": survey.tally.skipped,
-        "dropped_values": survey.tally.dropped,
+        "skipped_lines": survey.counters.skipped,
+        "dropped_values": survey.counters.dropped,
         "keys": (entry for batch in batches for entry in _entries(batch, data.index_base)),
     }
 
 
 def _entries(survey: Survey, index_base: int) -> Iterator[dict[str, Any]]:
-    from pipeline.libsvm.summary import summarise
+    from pipeline.rows.summary import summarise
 
     summary = summarise(survey, index_base)
     columns = {"key": summary.index.tolist()} | {name: values.tolist() for name, values in summary.items()}

@@ -14,9 +14,9 @@ os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the others reserve address
 import psutil
 
 from pipeline import FormatError
-from pipeline.grid.object_file import ByteRange
-from pipeline.grid.records import PartFile
-from pipeline.grid.rows import RowForm
+from pipeline.formats.objectfile.records import PartFile
+from pipeline.formats.objectfile.rows import RowForm
+from pipeline.grid.object_file import RecordRange
 from pipeline.storage.files import BytesFile
 from tests.helpers import SPARK
 
@@ -36,8 +36,8 @@ WORDS = [
 def decode(content, form, checksums=None):
     part = PartFile(BytesFile.of("fuzz", content), checksums)
     halves = (
-        ByteRange(part, form, False, 0, len(content) // 2 + 1),
-        ByteRange(part, form, False, len(content) // 2 + 1, len(content) + 1),
+        RecordRange(part, form, False, 0, len(content) // 2 + 1),
+        RecordRange(part, form, False, len(content) // 2 + 1, len(content) + 1),
     )
     return [slab for half in halves for slab in half.slabs()]
 
@@ -56,7 +56,7 @@ def originals():
         content, crc = path.read_bytes(), path.with_name(f".{path.name}.crc").read_bytes()
         try:
             first = next(
-                ByteRange(PartFile(BytesFile.of("", content), None), RowForm(), False, 0, len(content)).found()
+                RecordRange(PartFile(BytesFile.of("", content), None), RowForm(), False, 0, len(content)).found()
             )
             decode(content, first.form, BytesFile.of("crc", crc))
         except (FormatError, StopIteration):

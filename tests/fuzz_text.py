@@ -12,14 +12,14 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import pyarrow as pa
 
-from pipeline.libsvm.diagnose import explain
-from pipeline.libsvm.dialect import Dialect
-from pipeline.libsvm.format_text import format_lines
-from pipeline.libsvm.options import Options
-from pipeline.libsvm.parse import Parsed, Workspace
+from pipeline.formats.libsvm.diagnose import explain
+from pipeline.formats.libsvm.dialect import Dialect
+from pipeline.formats.libsvm.format_text import format_lines
+from pipeline.formats.libsvm.options import Options
+from pipeline.formats.libsvm.parse import Parsed, Workspace
 from pipeline.storage import lines
 from pipeline.storage.files import BytesFile
-from pipeline.storage.spans import Span
+from pipeline.storage.ranges import ByteRange
 from tests import reference
 from tests.helpers import exact
 
@@ -111,7 +111,7 @@ def parse(text, options):
     separator = (options["key_sep"] or "").encode()
     dialect = Dialect(Options(**options, on_error="skip"), separator, bool(separator))
     tables, bad = [], []
-    for batch in lines.read_lines([Span(BytesFile.of("fuzz", text), 0, 0, len(text))]):
+    for batch in lines.read_lines([ByteRange(BytesFile.of("fuzz", text), 0, 0, len(text))]):
         parsed = Parsed(batch, dialect, {}, Workspace())
         for fault in parsed.faults():
             assert explain(fault, dialect)

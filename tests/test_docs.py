@@ -27,7 +27,7 @@ def test_the_readme(checkout):
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
-@pytest.mark.parametrize("module", ["compat", "libsvm.dataset", "grid.array", "grid.frame", "grid.write"])
+@pytest.mark.parametrize("module", ["compat", "dataset.api", "grid.array", "grid.frame", "grid.write"])
 def test_docstrings(checkout, module):
     result = doctest.testmod(importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout})
     assert result.attempted and not result.failed
@@ -40,6 +40,6 @@ def test_the_example_trains_a_good_model_for_each_key():
 
 
 def test_each_promise_names_a_test_that_exists():
-    tests = "".join(path.read_text() for path in (ROOT / "tests/system").glob("*.py"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("*.py"))
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/operations.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in tests] == []

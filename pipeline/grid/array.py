@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import execution
 from pipeline.arrays import Array
 from pipeline.grid.model import Piece
 from pipeline.grid.sources import Reading, open_grid
+from pipeline.scheduling import execution
 from pipeline.storage.files import Paths
 from pipeline.storage.places import PathLike, StorageOptions
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.formats.objectfile.rows import exact_doubles
 from pipeline.grid.identify import Columns, column_names
 from pipeline.grid.model import SLAB_BYTES, Slab, rows_in
-from pipeline.grid.rows import exact_doubles
 
 
 def by_rows(grid: Any, columns: Columns) -> tuple[Any, list[str]]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline import execution
 from pipeline.arrays import Array
+from pipeline.scheduling import execution
 from pipeline.storage.places import Place
 
 MAX_COLUMNS = 100_000

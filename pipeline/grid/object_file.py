@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline import execution
 from pipeline.errors import FormatError
-from pipeline.grid import rows as java
+from pipeline.formats.objectfile import rows as java
+from pipeline.formats.objectfile.kernels import java_types as j
+from pipeline.formats.objectfile.records import PartFile
+from pipeline.formats.objectfile.rows import RowForm, Rows
 from pipeline.grid.model import SLAB_BYTES, Grid, Piece, Slab, rows_in
-from pipeline.grid.records import PartFile
-from pipeline.grid.rows import RowForm, Rows
-from pipeline.kernels import java_types as j
-from pipeline.storage import spans
+from pipeline.scheduling import execution
+from pipeline.storage import ranges
 
 _USUAL_RATIO = 4
 _INDEX_BYTES = 2 << 20  # small pieces, since each piece of a grid reads those that it overlaps
@@ -43,7 +43,7 @@ class _Decoding(Piece):
 
 
 @dataclass
-class ByteRange(_Decoding):
+class RecordRange(_Decoding):
     """The records between the sync markers that follow `start` and `stop`."""
 
     start: int
@@ -100,9 +100,9 @@ def open_object_file(parts: list[PartFile], blocksize: int | None, as_index: boo
     if as_index and form.shape not in (0, j.HAS_INTEGER):
         raise FormatError(str(inputs[0]), None, f"an index must be an RDD[Long] or RDD[Int], and this holds {element}")
     ratio = 1 if codec == "none" else _USUAL_RATIO
-    size = blocksize or spans.default_blocksize(ratio * sum(part.file.size for part in parts)) // ratio
-    ranges = [(part, span) for part in parts for span in spans.split(part.file, 0, size)] if form.shape else []
-    pieces: list[Piece] = [ByteRange(part, form, as_index, span.start, span.stop) for part, span in ranges]
+    size = blocksize or ranges.default_blocksize(ratio * sum(part.file.size for part in parts)) // ratio
+    places = [(part, span) for part in parts for span in ranges.split(part.file, 0, size)] if form.shape else []
+    pieces: list[Piece] = [RecordRange(part, form, as_index, span.start, span.stop) for part, span in places]
     return Grid(pieces, form.width if form.shape else None, inputs, element, codec, form.ids)
 
 

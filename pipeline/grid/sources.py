@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from pipeline import execution
 from pipeline.errors import FormatError
+from pipeline.formats.objectfile.records import PartFile
 from pipeline.grid import npy
 from pipeline.grid.model import Grid
 from pipeline.grid.object_file import open_object_file
-from pipeline.grid.records import PartFile
 from pipeline.grid.transpose import transposed
-from pipeline.storage import files, spans
+from pipeline.scheduling import execution
+from pipeline.storage import files, ranges
 from pipeline.storage.files import File, Paths
 from pipeline.storage.places import PathLike, Place, StorageOptions
 
@@ -28,7 +28,7 @@ class Reading:
 
 
 def open_grid(path: Paths, reading: Reading, *, as_index: bool = False, keep_ids: bool = False) -> Grid:
-    blocksize, transpose = spans.bytes_in(reading.blocksize), reading.transpose and not as_index
+    blocksize, transpose = ranges.bytes_in(reading.blocksize), reading.transpose and not as_index
     parts = _find_parts(path, reading.storage_options)
     if len(parts) == 1 and parts[0].file.read(0, len(npy.MAGIC)) == npy.MAGIC:
         execution.require_visible(parts[0].file.place)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import arrays, execution
+from pipeline import arrays
 from pipeline.arrays import Array
+from pipeline.grid.column_stats import HALF_BITS, SUM_BITS, measure_ranges, measure_spread
 from pipeline.grid.model import MAX_COLUMNS, Grid, Piece
-from pipeline.kernels.column_stats import HALF_BITS, SUM_BITS, measure_ranges, measure_spread
+from pipeline.scheduling import execution
 
 BINS = 12
 

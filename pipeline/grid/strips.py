@@ -10,8 +10,8 @@ import numpy as np
 
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
+from pipeline.formats.objectfile.rows import exact_doubles
 from pipeline.grid.model import MAX_COLUMNS, SLAB_BYTES, Piece, Slab, rows_in
-from pipeline.grid.rows import exact_doubles
 from pipeline.storage.files import File, read_array
 
 

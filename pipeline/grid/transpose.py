@@ -8,14 +8,14 @@ import atexit
 from dataclasses import replace
 from functools import partial
 
-from pipeline import execution
-from pipeline.cluster import unseen_error
+from pipeline.formats.objectfile.kernels import java_types as j
+from pipeline.formats.objectfile.rows import Rows
 from pipeline.grid import strips
 from pipeline.grid.model import SLAB_BYTES, Grid, rows_in
-from pipeline.grid.object_file import ByteRange
-from pipeline.grid.rows import Rows
+from pipeline.grid.object_file import RecordRange
 from pipeline.grid.strips import Strip
-from pipeline.kernels import java_types as j
+from pipeline.scheduling import execution
+from pipeline.scheduling.cluster import unseen_error
 from pipeline.storage import staging
 from pipeline.storage.files import File
 from pipeline.storage.places import PathLike, Place, StorageOptions
@@ -37,7 +37,7 @@ def transposed(grid: Grid, blocksize: int | None, scratch: PathLike | None, stor
     return replace(grid, pieces=strips.by_columns(found, blocksize), width=sum(strip.rows for strip in found), ids=())
 
 
-def _strips(folder: Place, number: int, piece: ByteRange) -> list[Strip]:
+def _strips(folder: Place, number: int, piece: RecordRange) -> list[Strip]:
     found: list[Strip] = []
     total = 0
     for rows in piece.found():

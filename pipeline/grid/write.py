@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline import arrays, execution
+from pipeline import arrays
 from pipeline.grid import chunks
 from pipeline.grid.identify import ID_TYPES, Columns, column_names, open_named
 from pipeline.grid.model import SLAB_BYTES, Piece, Slab
 from pipeline.grid.sources import Reading
+from pipeline.scheduling import execution
 from pipeline.storage import parquet, staging
 from pipeline.storage.files import Paths, find_roots
 from pipeline.storage.places import PathLike, Place, StorageOptions, locate

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pipeline.errors import ParseError
 from pipeline.storage import compression
 from pipeline.storage.files import File, read_at
-from pipeline.storage.spans import Span, default_blocksize, pack, split
+from pipeline.storage.ranges import ByteRange, default_blocksize, pack, split
 
 MAX_LINE_BYTES = 256 << 20
 PADDING = 128  # readable bytes after the text, for kernels that look at many bytes at once
@@ -27,10 +27,10 @@ _USUAL_RATIO = 4
 _spare_buffers: deque[bytearray] = deque(maxlen=8)  # for later tasks: a new one costs as much as filling it
 
 
-class Piece(NamedTuple):
-    """Lines from one span: `start:stop` of the buffer, which came from `offset` in the file's text."""
+class Segment(NamedTuple):
+    """Lines from one byte range: `start:stop` of the buffer, which came from `offset` in the file's text."""
 
-    span: Span
+    byte_range: ByteRange
     offset: int
     start: int
     stop: int
@@ -41,11 +41,11 @@ class Lines:
     """Whole lines, each with its newline. The buffer is reused for the next batch."""
 
     buffer: bytearray
-    pieces: list[Piece]
+    segments: list[Segment]
 
     @property
     def size(self) -> int:
-        return self.pieces[-1].stop if self.pieces else 0
+        return self.segments[-1].stop if self.segments else 0
 
     @property
     def array(self) -> NDArray[np.uint8]:
@@ -61,18 +61,22 @@ def text_bytes(file: File) -> int:
     return file.size * (_USUAL_RATIO if compression.codec_of(file.place.name, b"") else 1)
 
 
-def plan(files: list[File], blocksize: int | None) -> list[list[Span]]:
+def plan(files: list[File], blocksize: int | None) -> list[list[ByteRange]]:
     """Partitions of about `blocksize` bytes. A compressed file is never split."""
 
-    def cost(span: Span) -> int:
-        return text_bytes(span.file) * (span.stop - span.start) // max(span.file.size, 1)
+    def cost(byte_range: ByteRange) -> int:
+        return text_bytes(byte_range.file) * (byte_range.stop - byte_range.start) // max(byte_range.file.size, 1)
 
-    whole = [Span(file, number, 0, file.size) for number, file in enumerate(files)]
+    whole = [ByteRange(file, number, 0, file.size) for number, file in enumerate(files)]
     size = blocksize or default_blocksize(sum(map(text_bytes, files)))
-    spans: list[Span] = []
-    for span in whole:
-        spans += split(span.file, span.number, size) if span.stop > size and not is_compressed(span.file) else [span]
-    return pack(spans, size, cost)
+    ranges: list[ByteRange] = []
+    for byte_range in whole:
+        ranges += (
+            split(byte_range.file, byte_range.number, size)
+            if byte_range.stop > size and not is_compressed(byte_range.file)
+            else [byte_range]
+        )
+    return pack(ranges, size, cost)
 
 
 @contextmanager
@@ -100,13 +104,13 @@ def _read_ahead(chunks: Iterator[bytes], depth: int = 8) -> compression.Chunks:
             yield chunk
 
 
-def read_lines(spans: list[Span], glance: bool = False) -> Generator[Lines, None, None]:
-    """The lines that start in these spans. Small files share a batch. A `glance` expects to want only the first."""
-    if spans:
-        batcher = _Batcher(spans, glance)
-        for span in spans:
-            yield from batcher.read(span)
-        if batcher.lines.pieces:
+def read_lines(ranges: list[ByteRange], glance: bool = False) -> Generator[Lines, None, None]:
+    """The lines that start in these ranges. Small files share a batch. A `glance` expects to want only the first."""
+    if ranges:
+        batcher = _Batcher(ranges, glance)
+        for byte_range in ranges:
+            yield from batcher.read(byte_range)
+        if batcher.lines.segments:
             yield batcher.lines
         if len(batcher.lines.buffer) == _LOCAL_BATCH + PADDING:
             _spare_buffers.append(batcher.lines.buffer)
@@ -120,24 +124,24 @@ def _buffer_of(size: int) -> bytearray:
 
 
 class _Batcher:
-    def __init__(self, spans: list[Span], glance: bool) -> None:
+    def __init__(self, ranges: list[ByteRange], glance: bool) -> None:
         self._glance = glance
-        self._batch_bytes = _STEP if glance else _LOCAL_BATCH if spans[0].file.is_local else _REMOTE_BATCH
-        expected_bytes = sum(span.stop - span.start for span in spans) + _STEP
+        self._batch_bytes = _STEP if glance else _LOCAL_BATCH if ranges[0].file.is_local else _REMOTE_BATCH
+        expected_bytes = sum(byte_range.stop - byte_range.start for byte_range in ranges) + _STEP
         size = self._batch_bytes if expected_bytes > self._batch_bytes // 8 else expected_bytes
         self.lines = Lines(_buffer_of(size), [])
 
-    def read(self, span: Span) -> Iterator[Lines]:
-        with open_text(span.file, self._glance) as stream:
+    def read(self, byte_range: ByteRange) -> Iterator[Lines]:
+        with open_text(byte_range.file, self._glance) as stream:
             if stream.seekable():
-                offset = _first_line(stream, span)
-                if offset < span.stop:
+                offset = _first_line(stream, byte_range)
+                if offset < byte_range.stop:
                     stream.seek(offset)
-                    yield from self._fill(stream, span, offset, span.stop)
+                    yield from self._fill(stream, byte_range, offset, byte_range.stop)
             else:
-                yield from self._fill(stream, span, 0, 2**63)
+                yield from self._fill(stream, byte_range, 0, 2**63)
 
-    def _fill(self, stream: Any, span: Span, offset: int, stop: int) -> Iterator[Lines]:
+    def _fill(self, stream: Any, byte_range: ByteRange, offset: int, stop: int) -> Iterator[Lines]:
         """`offset` is where in the file's text the bytes at `start:filled` of the buffer come from."""
         start = filled = self.lines.size
         while True:
@@ -149,45 +153,45 @@ class _Batcher:
                 count = stream.readinto(memoryview(buffer)[filled : filled + wanted]) if wanted > 0 else 0
             except compression.DamagedError as damage:
                 yield from self._flush()
-                raise fault(span.file, offset + filled - start, str(damage)) from None
+                raise fault(byte_range.file, offset + filled - start, str(damage)) from None
             filled += count
             end = buffer.find(b"\n", min(start + stop - offset - 1, filled), filled) + 1
             if not end and wanted > 0 and not count:
                 end = filled + (filled > start and buffer[filled - 1] != 10)
                 buffer[filled] = 10
             if end or (wanted > 0 and not count):
-                self._keep(span, offset, start, end)
+                self._keep(byte_range, offset, start, end)
                 return
             if filled < room:
                 continue
             end = max(buffer.rfind(b"\n", start, filled) + 1, start)
             if end and room >= self._batch_bytes:
-                self._keep(span, offset, start, end)
+                self._keep(byte_range, offset, start, end)
                 rest = buffer[end:filled]
                 yield from self._flush()
                 buffer[: len(rest)] = rest
                 offset, start, filled = offset + end - start, 0, len(rest)
             elif room > MAX_LINE_BYTES:
                 hint = "; its lines end in a bare CR, not LF or CRLF" if buffer.count(b"\r", 0, _STEP) else ""
-                raise fault(span.file, offset, f"the line is longer than the limit of 256 MiB{hint}")
+                raise fault(byte_range.file, offset, f"the line is longer than the limit of 256 MiB{hint}")
             else:
                 self.lines.buffer = bytearray(min(4 * room, MAX_LINE_BYTES + 1) + PADDING)
                 memoryview(self.lines.buffer)[:filled] = memoryview(buffer)[:filled]
 
-    def _keep(self, span: Span, offset: int, start: int, stop: int) -> None:
+    def _keep(self, byte_range: ByteRange, offset: int, start: int, stop: int) -> None:
         if stop > start:
-            self.lines.pieces.append(Piece(span, offset, start, stop))
+            self.lines.segments.append(Segment(byte_range, offset, start, stop))
 
     def _flush(self) -> Iterator[Lines]:
-        if self.lines.pieces:
+        if self.lines.segments:
             yield self.lines
             self.lines = Lines(self.lines.buffer, [])
 
 
-def _first_line(stream: Any, span: Span) -> int:
-    """The first offset in the span at which a line starts, or one past the span."""
-    position, step = span.start - 1, _STEP
-    while 0 <= position < span.stop:
+def _first_line(stream: Any, byte_range: ByteRange) -> int:
+    """The first offset in the range at which a line starts, or one past the range."""
+    position, step = byte_range.start - 1, _STEP
+    while 0 <= position < byte_range.stop:
         found = read_at(stream, position, step).find(b"\n")
         if found >= 0:
             return position + found + 1

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.grid import object_file, records
+from pipeline.formats.objectfile import records
+from pipeline.grid import object_file
 from tests import object_files as java
 from tests.helpers import SPARK, expected_grid, same_bits
 

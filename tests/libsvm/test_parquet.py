@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from pipeline.libsvm import shuffle
+from pipeline.dataset.grouping import shuffle
 from tests import reference
 from tests.helpers import ROOT, SPARK, by_key, expected_grid, keyed_text, rows_of, same_bits
 

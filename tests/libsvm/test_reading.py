@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.libsvm import parse
+from pipeline.formats.libsvm import parse
 from pipeline.storage import lines
 from tests import fuzz_text, reference
 from tests.helpers import ROOT, as_examples_hold, by_key, exact, keyed_text, rows_of

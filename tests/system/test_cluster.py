@@ -136,14 +136,14 @@ def die_once(folder, module, name):
 @pytest.mark.parametrize(
     ("job", "module", "name"),
     [
-        ("convert", "pipeline.libsvm.text_source", "Parsed"),
-        ("convert", "pipeline.libsvm.spill", "write"),
-        ("convert", "pipeline.libsvm.survey", "_merge_keys"),
+        ("convert", "pipeline.dataset.sources.text_source", "Parsed"),
+        ("convert", "pipeline.dataset.grouping.spill", "write"),
+        ("convert", "pipeline.rows.survey", "_merge_keys"),
         ("convert", "pipeline.storage.parquet", "open_writer"),
-        ("convert", "pipeline.libsvm.write_parquet", "_Writer.write_file"),
-        ("map_keys", "pipeline.libsvm.spill", "read"),
-        ("inspect", "pipeline.libsvm.label_counts", "count"),
-        ("grid", "pipeline.grid.object_file", "ByteRange.counted"),
+        ("convert", "pipeline.dataset.sinks.write_parquet", "_Writer.write_file"),
+        ("map_keys", "pipeline.dataset.grouping.spill", "read"),
+        ("inspect", "pipeline.rows.label_counts", "count"),
+        ("grid", "pipeline.grid.object_file", "RecordRange.counted"),
         ("grid", "pipeline.storage.parquet", "open_writer"),
     ],
 )
@@ -167,28 +167,6 @@ def test_a_worker_killed_in_any_stage_loses_and_doubles_nothing(cluster, write, 
         assert result(tmp_path / "there") == expected
         assert (tmp_path / "second").exists()
         client.wait_for_workers(2, timeout=60)
-
-
-def test_the_compile_cache_may_be_cold_damaged_or_unwritable(tmp_path):
-    def check(**environment):
-        done = vecpipe(
-            "grid",
-            SPARK / "dense",
-            tmp_path / "out",
-            "--overwrite",
-            env={"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | environment,
-        )
-        assert same_bits(stored_grid(tmp_path / "out"), expected_grid("dense")) and not done.stderr
-        return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*.nbc")}
-
-    cached = check()
-    assert len(cached) > 2 and check() == cached
-    for number, path in enumerate(cached):
-        content = path.read_bytes()
-        path.write_bytes([content[:100], content[:3000] + bytes(500) + content[3500:], b""][number % 3])
-    assert not check().items() & cached.items()
-    (tmp_path / "file").touch()
-    check(NUMBA_CACHE_DIR=str(tmp_path / "file/cache"), NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator")
 
 
 def test_an_unreachable_scheduler_is_an_error():

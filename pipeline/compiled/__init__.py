@@ -1,0 +1,1 @@
+"""Compiling with Numba: the decorators, the disk cache, and machine operations that Numba lacks."""

@@ -1,0 +1,1 @@
+"""Datasets: a source, then steps, then a sink."""

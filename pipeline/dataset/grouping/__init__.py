@@ -1,0 +1,1 @@
+"""Bringing each key's rows together."""

@@ -1,0 +1,49 @@
+"""The file of skipped lines: JSON Lines, with each line's place, cause and text."""
+
+import errno
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import groupby
+
+from pipeline.formats.libsvm.diagnose import Fault, explain
+from pipeline.formats.libsvm.dialect import Dialect
+from pipeline.scheduling import execution
+from pipeline.storage import lines
+from pipeline.storage.files import File
+from pipeline.storage.places import Place
+
+_START = b'{"path": '
+
+
+def check_target(place: Place, inputs: list[File]) -> None:
+    """Replace only an earlier rejects file."""
+    entry = place.entry()
+    if entry is None:
+        return
+    if any(file.place.resolve() == place for file in inputs):
+        raise FileExistsError(errno.EEXIST, "the rejects file is among the input; keep it elsewhere", str(place))
+    if entry.is_folder or File.listed(place, entry).read(0, len(_START)) not in (b"", _START):
+        raise FileExistsError(errno.EEXIST, "will not overwrite: this is not a rejects file", str(place))
+
+
+def save(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) -> None:
+    """One task reads again just the ranges that had bad lines, so the main pass only has to count them."""
+    place.parent.make_folder(parents=True)
+    if place.is_local:
+        execution.require_visible(place.parent)
+    execution.run(partial(_write, faults, dialect), [place], "saving rejects")
+
+
+def _write(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) -> None:
+    with place.create(place.parent) as sink:
+        for (file, _), in_file in groupby(faults(), lambda fault: (fault.byte_range.file, fault.byte_range.number)):
+            with lines.LineCounter(file) as counter:
+                for fault in in_file:
+                    record = {
+                        "path": str(file),
+                        "line": counter.line_at(fault.offset),
+                        "cause": explain(fault, dialect),
+                        "text": fault.line.removesuffix(b"\r").decode(errors="surrogateescape"),
+                    }
+                    sink.write(json.dumps(record).encode() + b"\n")

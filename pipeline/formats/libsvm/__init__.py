@@ -1,0 +1,1 @@
+"""LibSVM text, keyed or plain."""

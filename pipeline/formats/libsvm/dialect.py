@@ -1,0 +1,76 @@
+"""The options together with what the input's first lines say: everything the parser needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline import arrays
+from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL
+from pipeline.formats.libsvm.kernels.parse_types import LABEL_KINDS, NO_WIDTH, Rules
+from pipeline.formats.libsvm.options import Options
+
+
+class Header(NamedTuple):
+    """An extreme-classification header, and the offset of its line."""
+
+    rows: int
+    features: int
+    labels: int
+    offset: int
+
+
+class FileFacts(NamedTuple):
+    """What is particular to one input file."""
+
+    header: Header | None = None
+    key: str | None = None  # of all its rows, from `_keys.json`
+
+
+@dataclass(frozen=True)
+class Dialect:
+    options: Options
+    separator: bytes = b""  # empty where lines have no keys
+    keyed: bool = False
+
+    @property
+    def width(self) -> int | None:
+        """The one width given for all rows, if there is one."""
+        widths = self.options.num_features
+        return (None if self.keyed else dict(widths).get(None)) if isinstance(widths, Mapping) else widths
+
+    @cached_property
+    def rules(self) -> Rules:
+        options = self.options
+        by_key = options.num_features if isinstance(options.num_features, Mapping) and self.keyed else None
+        known = sorted((key, width) for key, width in (by_key or {}).items() if key is not None)
+        known_key_ends, known_keys = arrays.ragged(arrays.strings([key for key, _ in known]))
+        return Rules(
+            separator=byte_array(self.separator),
+            separator_is_guessed_tab=self.separator == b"\t" and options.key_sep is None,
+            fixed_key=byte_array(b""),
+            labels=LABEL_KINDS.index(options.labels),
+            num_labels=NO_WIDTH if options.num_labels is None else int(options.num_labels),
+            any_multi_label=options.scikit_learn_rules,
+            weights=bool(options.weights),
+            index_base=int(options.index_base),
+            refuse_unsorted=options.scikit_learn_rules,
+            width=NO_WIDTH if self.width is None else int(self.width),
+            width_by_key=by_key is not None,
+            known_keys=known_keys,
+            known_key_ends=known_key_ends,
+            known_widths=np.array([width for _, width in known], np.int64),
+            drop_extra=options.extra_features == "drop",
+            keep_below=int(float(options.feature_fraction) * KEEP_ALL),
+            skip_faults=options.on_error == "skip",
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Options, bytes, bool]]:
+        # Without `rules`: its arrays could come back writable, which would compile the parser again.
+        return Dialect, (self.options, self.separator, self.keyed)
+
+
+def byte_array(content: bytes) -> arrays.Array:
+    return arrays.frozen(np.frombuffer(content, np.uint8))

@@ -1,0 +1,69 @@
+"""A block's rows as LibSVM text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import arrays
+from pipeline.arrays import Array
+from pipeline.formats.libsvm.kernels.parse_types import LABEL_KINDS
+from pipeline.formats.libsvm.kernels.write_lines import Columns, Ragged, write_lines
+from pipeline.formats.libsvm.kernels.write_numbers import LONGEST_NUMBER, SLACK
+from pipeline.rows import block
+
+PIECE_BYTES = 2 << 20  # of rows, formatted at once
+_ROW_TEXT_BYTES = 96  # the most for a label, a weight, a qid and the separators
+
+
+def format_lines(table: pa.Table, labels: str, index_base: int, keyed: bool) -> Iterator[Array]:
+    """The text, in pieces of whole lines."""
+    for start, stop in block.cut_by_size(table, PIECE_BYTES):
+        for batch in table[start:stop].to_batches():
+            yield _format(_columns(batch, labels, keyed), batch.num_rows, index_base)
+
+
+def _format(columns: Columns, rows: int, index_base: int) -> Array:
+    def items(column: Ragged) -> int:
+        return int(column.ends[-1] - column.ends[0]) if len(column.ends) else 0
+
+    numbers = items(columns.indices) + items(columns.values) + items(columns.labels)
+    text_bytes = items(columns.keys) + items(columns.label_text) + items(columns.comments)
+    text = np.empty(numbers * (LONGEST_NUMBER + 1) + text_bytes + rows * _ROW_TEXT_BYTES + SLACK, np.uint8)
+    return text[: write_lines(columns, rows, index_base, text)]
+
+
+def _columns(batch: pa.RecordBatch, labels: str, keyed: bool) -> Columns:
+    names = batch.schema.names
+
+    def nothing(dtype: type) -> Array:
+        return arrays.frozen(np.zeros(0, dtype))
+
+    def ragged(name: str, dtype: type, wanted: bool = True) -> Ragged:
+        if not wanted or name not in names:
+            return Ragged(nothing(np.int64), nothing(dtype))
+        ends, items = arrays.ragged(batch[name])
+        return Ragged(arrays.frozen(ends - ends[0]), arrays.frozen(items[ends[0] : ends[-1]].astype(dtype, copy=False)))
+
+    def numbers(name: str, dtype: type) -> Array:
+        return arrays.numbers(batch[name]) if name in names else nothing(dtype)
+
+    def present(name: str) -> Array:
+        return arrays.frozen(arrays.validity(batch[name])) if name in names else nothing(bool)
+
+    label_lists = ragged("label", np.float64, labels == "multi")
+    return Columns(
+        keys=ragged("key", np.uint8, keyed),
+        label_kind=LABEL_KINDS.index(labels),
+        labels=label_lists._replace(items=numbers("label", np.float64))
+        if labels in ("number", "binary")
+        else label_lists,
+        label_text=ragged("label", np.uint8, labels == "text"),
+        weights=numbers("weight", np.float64),
+        has_qid=present("qid"),
+        qids=numbers("qid", np.int64),
+        indices=ragged("indices", np.int64),
+        values=ragged("values", np.float64),
+        has_comment=present("comment"),
+        comments=ragged("comment", np.uint8),
+    )

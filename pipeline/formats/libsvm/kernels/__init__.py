@@ -1,0 +1,1 @@
+"""The compiled parser and writer."""

@@ -1,0 +1,87 @@
+"""What the LibSVM parser is given, and what it reports."""
+
+from typing import NamedTuple
+
+from pipeline.compiled.primitives import Array
+
+MAX_KEY_BYTES = 4096
+INT32_MAX = 2**31 - 1
+NO_WIDTH = -1
+
+LABEL_KINDS = ("number", "binary", "multi", "text", "none")
+NUMBER, BINARY, MULTI, TEXT, NONE = range(5)
+
+# A line's status. With each fault comes one number: the position of the token at fault, unless noted.
+(
+    OK,
+    NO_KEY,
+    EMPTY_KEY,
+    LONG_KEY,
+    KEY_NOT_UTF8,
+    KEY_WITHOUT_WIDTH,
+    BAD_LABEL,
+    LABEL_PAST_WIDTH,
+    BAD_QID,
+    SECOND_QID,
+    BAD_PAIR,
+    STRAY_RETURN,
+    UNSORTED,
+    INDEX_ZERO,
+    REPEATED_INDEX,  # the column
+    INDEX_PAST_WIDTH,  # the column
+    NEEDS_INT64,  # no fault of the line: parse again into wider arrays
+) = range(17)
+
+# Slots of `Output.counts`.
+ROWS, FAULTS, DROPPED = range(3)
+
+
+class Rules(NamedTuple):
+    """The reading options, in a form that compiled code can use."""
+
+    separator: Array  # bytes; empty for plain input
+    separator_is_guessed_tab: bool
+    fixed_key: Array  # bytes: the key of every line, where the lines have none of their own
+    labels: int
+    num_labels: int  # or NO_WIDTH
+    any_multi_label: bool  # allow any number in a label list
+    weights: bool
+    index_base: int
+    refuse_unsorted: bool
+    width: int  # of every key, or NO_WIDTH
+    width_by_key: bool
+    known_keys: Array  # sorted and joined
+    known_key_ends: Array
+    known_widths: Array
+    drop_extra: bool
+    keep_below: int  # of 2**53: the share of values to sample
+    skip_faults: bool
+
+
+class Output(NamedTuple):
+    """Columns to fill. Row r's items in a ragged column lie between `ends[r]` and `ends[r + 1]`.
+
+    A line is written at the next free row, which is counted only if all of the line is good.
+    """
+
+    counts: Array
+    faults: Array  # three numbers each: the line's position, the status, and the status's number
+    ends: Array
+    indices: Array
+    values: Array
+    widths: Array
+    key_ends: Array
+    keys: Array
+    labels: Array  # one a row, or ragged for label lists
+    label_ends: Array
+    label_text: Array
+    weights: Array
+    has_qid: Array
+    qids: Array
+    has_comment: Array
+    comment_ends: Array
+    comments: Array
+    spare_indices: Array
+    spare_values: Array
+    bins: Array
+    scratch: Array

@@ -1,0 +1,159 @@
+"""Reading one number, bit for bit as Python's `float()` or `int()` gives it.
+
+Each reader returns the value and the position after it, or NO_NUMBER for the position.
+"""
+
+from math import inf, nan
+
+from pipeline.compiled.jit import helper, inline
+from pipeline.compiled.primitives import (
+    Array,
+    at,
+    below,
+    choose,
+    load_word,
+    mask_between,
+    never_inline,
+    stack_buffer,
+    strtod,
+    trailing_zeros,
+    wrapping_add,
+)
+from pipeline.formats.libsvm.kernels.characters import (
+    LOWER_CASE,
+    MINUS,
+    NINE,
+    PLUS,
+    POINT,
+    ZERO,
+    after_sign,
+    ends_token,
+    is_digit,
+    skip_blanks,
+)
+from pipeline.formats.libsvm.kernels.digits import (
+    MOST_DIGITS,
+    E,
+    eight_digits,
+    nearest_double,
+    split_exponent,
+    split_number,
+)
+from pipeline.formats.libsvm.kernels.powers import TENS
+
+NO_NUMBER = -1
+INT64_MAX = 2**63 - 1
+
+_DIGITS_THAT_MATTER = 800  # a tie between two doubles has at most 768
+_LOWER_WORD = int.from_bytes(bytes([LOWER_CASE] * 8), "little")
+_NAN, _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"nan", b"inf", b"infinity"))
+
+
+@helper
+def read_integer(text: Array, start: int) -> tuple[int, int]:
+    """A signed int64."""
+    never_inline()
+    negative = at(text, start) == MINUS
+    first = position = after_sign(text, start)
+    value = 0
+    while is_digit(at(text, position)):
+        if below(INT64_MAX // 10, value):
+            return 0, NO_NUMBER
+        value = wrapping_add(value * 10, at(text, position) - ZERO)
+        position += 1
+    if position == first or below(wrapping_add(INT64_MAX, int(negative)), value):
+        return 0, NO_NUMBER
+    return value * (-1 if negative else 1), position
+
+
+@inline
+def _read_exponent(text: Array, start: int) -> tuple[int, int]:
+    """An optional `e-05`, held to a size that is past any line's count of digits."""
+    if at(text, start) | LOWER_CASE != E:
+        return 0, start
+    first = position = after_sign(text, start + 1)
+    value = 0
+    while is_digit(at(text, position)):
+        value = min(value * 10 + at(text, position) - ZERO, 1 << 40)
+        position += 1
+    return -value if at(text, start + 1) == MINUS else value, position if position > first else NO_NUMBER
+
+
+@inline
+def _read_word(text: Array, position: int) -> tuple[float, int]:
+    word = load_word(text, position) | _LOWER_WORD
+    if word == _INFINITY:
+        return inf, position + 8
+    if word & 0xFFFFFF == _INF:
+        return inf, position + 3
+    return nan, position + 3 if word & 0xFFFFFF == _NAN else NO_NUMBER
+
+
+@inline
+def _read_any_magnitude(text: Array, start: int) -> tuple[float, int]:
+    """Every form of number after its sign, a byte at a time."""
+    written, position = stack_buffer(), start
+    count = power = points = high = middle = low = 0
+    while is_digit(at(text, position)) or (at(text, position) == POINT and points == 0):
+        byte = at(text, position)
+        position += 1
+        if byte == POINT:
+            points = 1
+        elif count == _DIGITS_THAT_MATTER:
+            power += 1 - points
+            if byte != ZERO:
+                written[count - 1] = NINE  # all that matters is that the rest is not zero
+        else:
+            power -= points
+            if count > 0 or byte != ZERO:
+                written[count] = byte
+                worth = (byte - ZERO) * TENS[7 - (count & 7)]
+                high, middle, low = (
+                    high + worth * (count < 8),
+                    middle + worth * (count >> 3 == 1),
+                    low + worth * (count >> 3 == 2),
+                )
+                count += 1
+    if position - start == points:
+        return _read_word(text, start)
+    exponent, position = _read_exponent(text, position)
+    power += exponent
+    value, is_exact = nearest_double(high, middle, low, power + count - MOST_DIGITS, 2e-23)  # slack for digits cut off
+    if is_exact or count == 0:
+        return value, position
+    # Spelled with no decimal point, so the C library's locale does not matter.
+    written[count], written[count + 1], written[count + 6] = E, MINUS if power < 0 else PLUS, 0
+    power = min(abs(power), 9999)
+    for place in range(4):
+        written[count + 5 - place] = ZERO + power % 10
+        power //= 10
+    return strtod(written), position
+
+
+@helper
+def read_number(text: Array, position: int) -> tuple[float, int]:
+    """Any number, after any blanks."""
+    never_inline()
+    position = skip_blanks(text, position)
+    start = after_sign(text, position)
+    words = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16), load_word(text, start + 24)
+    first, second, third, tail, length, places = split_number(*words)
+    exponent, exponent_length, following = split_exponent(tail)
+    power = exponent + places - MOST_DIGITS
+    value, is_exact = nearest_double(eight_digits(first), eight_digits(second), eight_digits(third), power, 0.0)
+    end = start + length + exponent_length
+    if not (length and is_exact and ends_token(following)):
+        value, end = _read_any_magnitude(text, start)
+    return -value if at(text, position) == MINUS else value, end
+
+
+@inline
+def read_label_number(text: Array, start: int) -> tuple[float, int]:
+    """As `read_number`, but quickest on the small whole numbers that most labels are."""
+    position = after_sign(text, start)
+    count = trailing_zeros(~mask_between(text, position, ZERO, NINE))
+    following = at(text, position + count)
+    if not below(count - 1, 8) or following == POINT or following | LOWER_CASE == E:
+        return read_number(text, start)
+    value = float(eight_digits(load_word(text, position) << (64 - 8 * count)))
+    return choose(at(text, start) == MINUS, -value, value), position + count

@@ -1,0 +1,185 @@
+"""Lines to a block: allocating the kernel's columns, running it, and wrapping what it filled."""
+
+import hashlib
+import mmap
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from pipeline import arrays
+from pipeline.arrays import Array
+from pipeline.formats.libsvm.diagnose import Fault
+from pipeline.formats.libsvm.dialect import Dialect, FileFacts, byte_array
+from pipeline.formats.libsvm.kernels import parse_types as t
+from pipeline.formats.libsvm.kernels.characters import HASH, count_marks
+from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL, parse_lines
+from pipeline.formats.libsvm.kernels.sort_row import RADIX
+from pipeline.formats.libsvm.kernels.usual_pairs import SCRATCH_BYTES
+from pipeline.rows.block import Block, Counters
+from pipeline.storage.lines import Lines, Segment
+
+
+class Buffers(NamedTuple):
+    """The free ends of a matrix's final arrays, for the kernel to fill."""
+
+    indices: Array
+    values: Array
+
+
+class Workspace:
+    """Arrays that no block keeps, reused from batch to batch. Most are never touched, and so take no memory."""
+
+    def __init__(self) -> None:
+        self._maps: dict[str, mmap.mmap] = {}
+
+    def array(self, name: str, count: int, dtype: DTypeLike) -> Array:
+        size = count * np.dtype(dtype).itemsize
+        if size < mmap.PAGESIZE:
+            return np.empty(count, dtype)
+        if len(self._maps.get(name, b"")) < size:
+            self._maps[name] = mmap.mmap(-1, size + size // 4, access=mmap.ACCESS_COPY)
+        return np.frombuffer(self._maps[name], dtype, count)
+
+
+class Parsed:
+    """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch."""
+
+    def __init__(
+        self,
+        lines: Lines,
+        dialect: Dialect,
+        facts: Mapping[int, FileFacts],
+        workspace: Workspace,
+        space: Buffers | None = None,
+    ) -> None:
+        self._lines, self._dialect, self._facts, self._workspace = lines, dialect, facts, workspace
+        self._rows, self._pairs = count_marks(lines.array, lines.size)
+        if not self._run(np.int32, space):
+            self._run(np.int64, space)
+
+    def _run(self, index_type: DTypeLike, space: Buffers | None) -> bool:
+        """False if the indices need a wider type."""
+        out = self._out = self._allocate(index_type, space)
+        self._counters = Counters()
+        self._fault_ranges: list[tuple[Segment, range]] = []
+        text = self._lines.array
+        for segment in self._lines.segments:
+            header, key = self._facts.get(segment.byte_range.number, FileFacts())
+            if header and 0 <= header.offset - segment.offset < segment.stop - segment.start:
+                text[segment.start + header.offset - segment.offset] = HASH
+            rules = self._dialect.rules
+            if key:
+                rules = rules._replace(fixed_key=byte_array(key.encode()))
+            rows_before, faults_before, _ = out.counts.tolist()
+            parse_lines(text, segment.start, segment.stop, self._salt(segment), rules, out)
+            rows, faults, self._counters.dropped = out.counts.tolist()
+            if header:
+                self._counters.rows_by_file[segment.byte_range.number] += rows - rows_before + faults - faults_before
+            if faults > faults_before:
+                if out.faults[3 * faults - 2] == t.NEEDS_INT64:
+                    return False
+                self._fault_ranges.append((segment, range(faults_before, faults)))
+                self._counters.ranges_with_rejects[segment.byte_range] = None
+                self._counters.skipped = faults
+                if not rules.skip_faults:
+                    break
+        return True
+
+    def _salt(self, segment: Segment) -> int:
+        if self._dialect.rules.keep_below == KEEP_ALL:
+            return 0
+        digest = hashlib.sha256(f"{int(self._dialect.options.seed)} {segment.byte_range.number}".encode()).digest()
+        return int.from_bytes(digest[:7]) + segment.offset - segment.start
+
+    def _allocate(self, index_type: DTypeLike, space: Buffers | None) -> t.Output:
+        """Room for the most that these lines could hold, since the kernel checks no bounds."""
+        rules, size = self._dialect.rules, self._lines.size
+        rows, pairs = self._rows + 1, self._pairs
+        longest_fixed_key = max((len(facts.key or "") for facts in self._facts.values()), default=0)
+        key_bytes = size + 4 * longest_fixed_key * rows if self._dialect.keyed else 0
+
+        reuse = self._workspace.array
+
+        def ends(wanted: bool = True) -> Array:
+            column = np.empty(rows if wanted else 1, np.int64)
+            column[0] = 0
+            return column
+
+        def final_or_new(final: Array | None, dtype: DTypeLike) -> Array:
+            if final is not None and final.dtype == dtype and len(final) >= pairs:
+                return final[:pairs]
+            return np.empty(pairs, dtype)
+
+        return t.Output(
+            counts=np.zeros(3, np.int64),
+            faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
+            ends=ends(),
+            indices=final_or_new(space.indices if space else None, index_type),
+            values=final_or_new(space.values if space else None, np.float64),
+            widths=np.empty(rows, np.int64),
+            key_ends=ends(self._dialect.keyed),
+            keys=reuse("keys", key_bytes, np.uint8),
+            labels=reuse("labels", size // 2 + 1, np.float64) if rules.labels == t.MULTI else np.empty(rows),
+            label_ends=ends(rules.labels in (t.MULTI, t.TEXT)),
+            label_text=reuse("label_text", size if rules.labels == t.TEXT else 0, np.uint8),
+            weights=np.empty(rows if rules.weights else 0, np.float64),
+            has_qid=np.zeros(rows, bool),
+            qids=reuse("qids", rows, np.int64),
+            has_comment=np.zeros(rows, bool),
+            comment_ends=ends(),
+            comments=reuse("comments", size, np.uint8),
+            spare_indices=reuse("spare_indices", pairs, index_type),
+            spare_values=reuse("spare_values", pairs, np.float64),
+            bins=reuse("bins", RADIX, np.int64),
+            scratch=reuse("scratch", SCRATCH_BYTES, np.uint8),
+        )
+
+    def faults(self) -> Iterator[Fault]:
+        buffer = self._lines.buffer
+        for segment, numbers in self._fault_ranges:
+            for start, status, detail in self._out.faults[3 * numbers.start : 3 * numbers.stop].reshape(-1, 3).tolist():
+                line = bytes(memoryview(buffer)[start : buffer.find(b"\n", start)])
+                key = self._facts.get(segment.byte_range.number, FileFacts()).key
+                detail -= 0 if status in (t.REPEATED_INDEX, t.INDEX_PAST_WIDTH) else start
+                yield Fault(segment.byte_range, segment.offset + start - segment.start, line, status, detail, key)
+
+    def block(self) -> Block:
+        out, rules = self._out, self._dialect.rules
+        rows = int(out.counts[t.ROWS])
+
+        def trimmed(ends: Array, items: Array) -> tuple[Array, Array]:
+            return ends[: rows + 1], items[: ends[rows]].copy()
+
+        ends = out.ends[: rows + 1]
+        columns = {
+            "indices": arrays.to_lists(ends, out.indices[: ends[-1]]),
+            "values": arrays.to_lists(ends, out.values[: ends[-1]]),
+            "width": arrays.to_arrow(out.widths[:rows]),
+        }
+        if self._dialect.keyed:
+            columns["key"] = arrays.to_strings(*trimmed(out.key_ends, out.keys))
+        if rules.labels == t.MULTI:
+            columns["label"] = arrays.to_lists(*trimmed(out.label_ends, out.labels))
+        elif rules.labels == t.TEXT:
+            columns["label"] = arrays.to_strings(*trimmed(out.label_ends, out.label_text))
+        elif rules.labels != t.NONE:
+            columns["label"] = arrays.to_arrow(out.labels[:rows])
+        if rules.weights:
+            columns["weight"] = arrays.to_arrow(out.weights[:rows])
+        if (has_qid := out.has_qid[:rows]).any():
+            columns["qid"] = arrays.to_arrow(np.where(has_qid, out.qids[:rows], 0), has_qid)
+        if (has_comment := out.has_comment[:rows]).any():
+            columns["comment"] = _as_utf8(arrays.to_strings(*trimmed(out.comment_ends, out.comments), has_comment))
+        return Block(pa.table(columns), self._counters)
+
+
+def _as_utf8(comments: pa.Array) -> pa.Array:
+    try:
+        comments.validate(full=arrays.ragged(comments)[1].max(initial=0) >= 0x80)  # ASCII needs no look
+    except pa.ArrowInvalid:
+        raw = comments.view(pa.large_binary()).to_pylist()
+        return pa.array([None if text is None else text.decode(errors="replace") for text in raw], pa.large_string())
+    return comments

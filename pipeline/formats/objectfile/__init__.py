@@ -1,0 +1,1 @@
+"""Spark object files: Hadoop SequenceFiles of serialized Java arrays."""

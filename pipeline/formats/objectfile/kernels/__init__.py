@@ -1,0 +1,1 @@
+"""The compiled readers of Hadoop's framing and of Java's serialization."""

@@ -1,0 +1,243 @@
+"""The records of a SequenceFile, inflated if need be, a batch at a time."""
+
+import io
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from pipeline import arrays
+from pipeline.arrays import Array
+from pipeline.formats.objectfile.checked import CheckedReader
+from pipeline.formats.objectfile.header import decode_vint, read_header, read_vint
+from pipeline.formats.objectfile.kernels import java_types as j
+from pipeline.formats.objectfile.kernels.hadoop import RECORD_HEAD_BYTES, SYNC_BYTES, find_values
+from pipeline.storage import compression
+from pipeline.storage.files import File
+
+MAX_RECORD_BYTES = 1536 << 20  # as stored, and inflated; also for a block
+MAX_BLOCK_RECORDS = 1 << 22
+
+_IN_MEMORY_BYTES = 32 << 20  # anything larger is mapped from a file
+_BATCH_BYTES = 4 << 20
+_OVERRUN_BYTES = 256 << 10  # the next sync marker is usually within this
+_BAD_SYNC = "the sync marker is damaged: the part is corrupt"
+_TOO_LARGE = "takes {:,} bytes, past the limit of 1.5 GiB"
+
+
+@dataclass(frozen=True)
+class PartFile:
+    file: File
+    checksums: File | None
+
+    @contextmanager
+    def open(self) -> Iterator["RecordReader"]:
+        with ExitStack() as stack:
+            side = (self.checksums, stack.enter_context(self.checksums.open())) if self.checksums else None
+            yield RecordReader(CheckedReader(self.file, stack.enter_context(self.file.open()), side))
+
+
+@dataclass
+class Records:
+    """Values of records, at `bounds` in `data`. Reading `start:stop` of the file gives these same records."""
+
+    data: Array
+    bounds: Array
+    start: int
+    stop: int
+    data_offset: int | None  # of `data` in the file, unless it was inflated
+    record_offsets: list[int] | None = None
+    mapping: mmap.mmap | None = None
+
+    def offset_of(self, position: int) -> int:
+        """Inside compressed data, that of the record or block."""
+        if self.data_offset is not None:
+            return self.data_offset + position
+        record = int(np.searchsorted(self.bounds[:, 0], position, "right")) - 1
+        return self.record_offsets[record] if self.record_offsets else self.start
+
+    def forget_pages(self) -> None:
+        if self.mapping and hasattr(mmap, "MADV_DONTNEED"):
+            self.mapping.madvise(mmap.MADV_DONTNEED)
+
+
+class RecordReader:
+    def __init__(self, reader: CheckedReader) -> None:
+        self._reader, self._size = reader, reader.file.size
+        reader.expected_stop = 0
+        self.header = read_header(reader)
+
+    def in_range(self, start: int, stop: int) -> Iterator[Records]:
+        """From the first sync marker at or after `start`, to the first at or after `stop`."""
+        self._reader.expected_stop = stop + _OVERRUN_BYTES
+        position = self._find_sync(max(start, self.header.size), stop) if start else self.header.size
+        return iter(()) if position is None else self._read(position, stop, self._size)
+
+    def between(self, start: int, stop: int) -> Iterator[Records]:
+        """From one record boundary to another."""
+        self._reader.expected_stop = stop
+        return self._read(start, stop, stop)
+
+    def _find_sync(self, position: int, stop: int) -> int | None:
+        while position < stop:
+            content = self._reader.ahead(position, SYNC_BYTES)[: min(stop - position, _OVERRUN_BYTES) + SYNC_BYTES - 1]
+            if (found := content.tobytes().find(self.header.sync)) >= 0:
+                return position + found
+            position += max(len(content) - SYNC_BYTES + 1, 1)
+        return None
+
+    def _read(self, position: int, range_stop: int, end: int) -> Iterator[Records]:
+        return self._blocks(position, range_stop) if self.header.in_blocks else self._records(position, range_stop, end)
+
+    def _records(self, position: int, range_stop: int, end: int) -> Iterator[Records]:
+        reader, sync = self._reader, np.frombuffer(self.header.sync, np.uint8)
+        wanted = SYNC_BYTES
+        while position < end:
+            data = reader.ahead(position, wanted)[: end - position]
+            bounds = np.empty(2 * (len(data) // RECORD_HEAD_BYTES), np.int64).reshape(-1, 2)
+            status, reached, count = find_values(data, sync, range_stop - position, bounds)
+            if count:
+                stored = Records(data, bounds[:count], position, position + reached, position)
+                yield from self._inflate_each(stored) if self.header.codec else [stored]
+            position += reached
+            if status == j.RANGE_DONE:
+                return
+            if status != j.OK:
+                raise reader.error(
+                    position, _BAD_SYNC if status == j.BAD_SYNC else "the part is corrupt: bad record length"
+                )
+            wanted = SYNC_BYTES
+            if position > range_stop:
+                reader.expected_stop = position + _OVERRUN_BYTES
+            if not reached:
+                length = int.from_bytes(reader.take(position, 4, "a record"), signed=True)
+                wanted = SYNC_BYTES if length == -1 else RECORD_HEAD_BYTES + max(length, 0)
+                reader.require(position, wanted, "a record")
+                if position + wanted > end:
+                    raise OSError(f"{reader.file} changed while it was being read")
+                if wanted > reader.window:
+                    yield self._one_large(position, position + wanted)
+                    position, wanted = position + wanted, SYNC_BYTES
+
+    def _inflate_each(self, stored: Records) -> Iterator[Records]:
+        values: list[Array] = []
+        offsets: list[int] = []
+        size = 0
+        for number, (start, stop) in enumerate(stored.bounds.tolist(), 1):
+            offset = stored.start + start - RECORD_HEAD_BYTES
+            value, mapping = self._inflate(io.BytesIO(stored.data[start:stop].data), offset, None)
+            if mapping and values:
+                yield _joined(values, offsets, offset)
+            if mapping:
+                yield Records(value, np.array([[0, len(value)]]), offset, stored.start + stop, None, None, mapping)
+                values, offsets, size = [], [], 0
+                continue
+            values.append(value)
+            offsets.append(offset)
+            size += len(value)
+            if size >= _BATCH_BYTES or number == len(stored.bounds):
+                yield _joined(values, offsets, stored.start + stop)
+                values, offsets, size = [], [], 0
+
+    def _one_large(self, start: int, stop: int) -> Records:
+        reader, value_start = self._reader, start + RECORD_HEAD_BYTES
+        if stop - value_start > MAX_RECORD_BYTES:
+            raise reader.error(start, "the record " + _TOO_LARGE.format(stop - value_start))
+        reader.expected_stop = max(stop, reader.expected_stop)
+        if self.header.codec:
+            data, mapping = self._inflate(self._stream(value_start, stop), start, None)
+        elif reader.file.is_local and stop - start > _IN_MEMORY_BYTES:
+            reader.verify(value_start, stop)
+            mapping = mmap.mmap(reader.stream.fileno(), stop, access=mmap.ACCESS_READ)
+            data = np.frombuffer(mapping, np.uint8)[value_start:]
+        else:
+            data, mapping = _hold(reader.chunks(value_start, stop))
+        offset = None if self.header.codec else value_start
+        return Records(data, np.array([[0, len(data)]]), start, stop, offset, None, mapping)
+
+    def _blocks(self, position: int, range_stop: int) -> Iterator[Records]:
+        """A block is a sync marker, a count, then the compressed key lengths, keys, value lengths and values."""
+        reader = self._reader
+        while position < self._size:
+            start = position
+            if reader.take(position, SYNC_BYTES, "a block") != self.header.sync:
+                raise reader.error(position, _BAD_SYNC)
+            if start >= range_stop:
+                return
+            count, position = read_vint(reader, position + SYNC_BYTES, "a block")
+            if count > MAX_BLOCK_RECORDS:
+                raise reader.error(start, f"a block claims {count:,} records, past the limit of {MAX_BLOCK_RECORDS:,}")
+            sections = []
+            for _ in range(4):
+                length, position = read_vint(reader, position, "a block")
+                reader.require(position, length, "a block")
+                sections.append((position, position := position + length))
+            reader.expected_stop = max(position + SYNC_BYTES, reader.expected_stop)
+            ends = self._value_ends(
+                self._inflate(self._stream(*sections[2]), start, 5 * count)[0].tobytes(), count, start
+            )
+            data, mapping = self._inflate(self._stream(*sections[3]), start, int(ends[-1]))
+            if len(data) != ends[-1]:
+                raise reader.error(start, "the block is corrupt: it inflates to less than its records' lengths")
+            yield Records(data, np.column_stack([ends[:-1], ends[1:]]), start, position, None, None, mapping)
+
+    def _value_ends(self, encoded: bytes, count: int, offset: int) -> Array:
+        lengths, position = [], 0
+        for _ in range(count):
+            length, position = decode_vint(encoded, position)
+            if length < 0:
+                break
+            lengths.append(length)
+        if len(lengths) < count or position < len(encoded):
+            raise self._reader.error(offset, "the block is corrupt: its record count and lengths disagree")
+        return arrays.offsets_of(np.array([min(length, 2**32) for length in lengths], np.int64))
+
+    def _stream(self, start: int, stop: int) -> io.BufferedReader:
+        return io.BufferedReader(compression.ChunkReader(self._reader.chunks(start, stop)))
+
+    def _inflate(self, source: io.BufferedIOBase, offset: int, most: int | None) -> tuple[Array, mmap.mmap | None]:
+        """No more than `most` bytes are inflated; by default, what the value's own length says."""
+
+        def bounded() -> Iterator[bytes]:
+            chunks = compression.inflate(self.header.codec or "", source)  # type: ignore[arg-type]
+            head = b""
+            while most is None and len(head) < 4 and (chunk := next(chunks, None)) is not None:
+                head += chunk
+            left = 4 + int.from_bytes(head[:4]) if most is None else most
+            if left > MAX_RECORD_BYTES:
+                raise self._reader.error(offset, "inflated, the record or block " + _TOO_LARGE.format(left))
+            for chunk in chain([head], chunks):
+                if (left := left - len(chunk)) < 0:
+                    raise self._reader.error(
+                        offset, "the data is corrupt: it inflates to more than its declared length"
+                    )
+                yield chunk
+
+        try:
+            return _hold(bounded())
+        except compression.DamagedError as damage:
+            raise self._reader.error(offset, str(damage)) from None
+
+
+def _joined(values: list[Array], offsets: list[int], stop: int) -> Records:
+    ends = arrays.offsets_of(np.array([*map(len, values)]))
+    data = arrays.frozen(np.concatenate(values))
+    return Records(data, np.column_stack([ends[:-1], ends[1:]]), offsets[0], stop, None, offsets)
+
+
+def _hold(chunks: Iterable[bytes]) -> tuple[Array, mmap.mmap | None]:
+    """All the chunks as one read-only array, which is mapped from a temporary file if it is large."""
+    held, size, rest = [], 0, iter(chunks)
+    for chunk in rest:
+        held.append(chunk)
+        if (size := size + len(chunk)) > _IN_MEMORY_BYTES:
+            with tempfile.TemporaryFile() as file:
+                file.writelines(chain(held, rest))
+                file.flush()
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return np.frombuffer(mapping, np.uint8), mapping
+    return np.frombuffer(b"".join(held), np.uint8), None

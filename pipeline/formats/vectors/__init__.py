@@ -1,0 +1,1 @@
+"""Parquet with a column of Spark ML vectors."""

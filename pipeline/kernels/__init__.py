@@ -1,1 +1,0 @@
-"""All compiled code. Kernels fill arrays that the caller allocates, and report faults as status codes."""

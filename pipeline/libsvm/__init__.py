@@ -1,1 +1,0 @@
-"""Keyed and plain LibSVM data: text and Parquet in, matrices, Parquet and text out."""

@@ -1,0 +1,1 @@
+"""A dataset's rows in memory, and statistics of them."""

@@ -1,0 +1,1 @@
+"""Dask graphs, and running them on threads or on a cluster."""
