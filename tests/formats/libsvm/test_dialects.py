@@ -1,0 +1,103 @@
+import random
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pipeline
+from pipeline.storage import lines
+from tests import fuzz_text, reference
+from tests.helpers import ROOT, as_examples_hold, exact, keyed_text, rows_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::pipeline.DataLeftOutWarning")
+BLOCKSIZES = st.sampled_from([None, 61, 400, 5000])
+
+
+@given(st.integers(0, 10**9), BLOCKSIZES)
+def test_any_content_and_block_size_agree_with_the_reference(tmp_path_factory, seed, blocksize):
+    text, options = fuzz_text.sample(random.Random(seed))
+    (path := tmp_path_factory.mktemp("any") / "in").write_bytes(text)
+    rows, bad = reference.parse(text, **options)
+    data = pipeline.read_libsvm(path, **options, blocksize=blocksize)
+    if bad:
+        with pytest.raises(pipeline.ParseError) as caught:
+            data.compute()
+        assert (caught.value.path, caught.value.line) == (str(path), bad[0])
+    else:
+        assert exact(rows_of(data.compute())) == exact(as_examples_hold(rows))
+
+
+@pytest.mark.parametrize("batch", [7, 100, 1000])
+def test_lines_longer_than_a_batch_and_small_files_sharing_one(write, monkeypatch, batch):
+    monkeypatch.setattr(lines, "_LOCAL_BATCH", batch)
+    monkeypatch.setattr(lines, "_STEP", 5)
+    parts = [keyed_text(n % 5, seed=n, pairs=1 + n * 7 % 40)[: -1 if n % 2 else None] for n in range(30)]
+    for number, part in enumerate(parts):
+        folder = write(part, f"in/part-{number}").parent
+    expected = as_examples_hold(reference.parse(b"\n".join(parts), key_sep="\x01")[0])
+    for blocksize in (None, 90):
+        assert rows_of(pipeline.read_libsvm(folder, blocksize=blocksize).compute()) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "widths"),
+    [
+        ("a\x011 3:1\n b \x011 7:1\n", {"a": 4, "b": 8}),
+        ("007\x011 1:1\n7\x011 2:1\nZürich #2\x011 3:1\n", {"007": 2, "7": 3, "Zürich #2": 4}),
+        ("# note\twith tab\nshop\t1 2:1\n12\t0 1:5\nx:y\t1\n", {"12": 2, "shop": 3, "x:y": 0}),
+        ("\ufeffk\x011 1:1 \r\n\r\n\ufeffk\x010 2:2", {"k": 3}),
+        ("1\t2:1\t4:3\n", {None: 5}),
+        ("1 1:1 # doc\t77\n", {None: 2}),
+        ("1\tqid:3\t# doc\n", {None: 0}),
+        ("1\t# doc\n", {None: 0}),
+        ("\t1 2:1\n", {None: 3}),
+        ("1 9223372036854775806:1\n", {None: 2**63 - 1}),
+        ("", {None: 0}),
+        ("# nothing\n\n", {None: 0}),
+    ],
+)
+def test_keys_and_widths(write, text, widths):
+    data = pipeline.read_libsvm(write(text))
+    assert data.num_features() == widths
+    assert data.keys() == [key for key in widths if key]
+    assert data.compute().X.shape[1] == max(widths.values())
+
+
+def test_a_long_unsorted_row_is_sorted(write):
+    indices = np.random.default_rng(0).permutation(100_000) * 70_001
+    X = pipeline.read_libsvm(write("1 " + " ".join(f"{i}:{i}" for i in indices))).compute().X
+    assert X.indices.tolist() == X.data.tolist() == sorted(indices)
+
+
+def test_header_sets_multi_labels_and_widths_in_every_file(write):
+    write("# train\n2 10 4\n0,1 0:1\n 3:1\n", "in/a")
+    examples = pipeline.read_libsvm(write("\ufeff1 10 4\r\n2 1:1\r\n", "in/b").parent, blocksize=5).compute()
+    assert (examples.X.shape, examples.y.toarray().tolist()) == ((3, 10), [[1, 1, 0, 0], [0] * 4, [0, 0, 1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape", "stored"),
+    [
+        ("heart_scale", {}, (270, 13), 3378),
+        ("spark_sample_libsvm_data.txt", {}, (100, 692), 13510),
+        ("spark_sample_linear_regression_data.txt", {}, (501, 10), 5010),
+        ("agaricus.txt.test", {}, (1611, 126), 35442),
+        ("wine_no_final_newline.txt", {}, (178, 13), 2311),
+        ("letor_mq2008_test.txt", {}, (2874, 46), 132204),
+        ("ranklib_no_features.txt", {}, (1390, 0), 0),
+        ("yeast_test_multilabel.txt", {"labels": "multi"}, (917, 103), 94451),
+        ("xc_delicious_test.txt", {"index_base": 0}, (3185, 500), None),
+        ("xgboost_weights.libsvm", {"weights": True}, (5, 4), 5),
+    ],
+)
+def test_public_files(tmp_path, name, options, shape, stored):
+    path = ROOT.parent / "shared/data/libsvm" / name
+    if not path.exists():
+        pytest.skip("the public sample files are not beside the checkout")
+    options = {"index_base": 1} | options
+    examples = pipeline.read_libsvm(shutil.copy(path, tmp_path), **options).compute()
+    rows = reference.parse(path.read_bytes(), **options | ({} if stored is not None else {"labels": "multi"}))[0]
+    assert examples.X.shape == shape and stored in (None, examples.X.nnz)
+    assert exact(rows_of(examples)) == exact(as_examples_hold(rows))
