@@ -83,10 +83,6 @@ def keyed_text(rows, keys=7, seed=0, pairs=6):
     return "".join(lines).encode()
 
 
-def expected_grid(name):
-    return np.load(SPARK / f"{name}.expected.npy").astype(float)
-
-
 def stored_grid(folder):
     table = pq.read_table(folder)
     assert not any(column.null_count for column in table.columns)

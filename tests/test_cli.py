@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from tests.helpers import COMMAND, SPARK, TRAIN, expected_grid, same_bits, stored_grid, tree, vecpipe
+from tests.helpers import COMMAND, SPARK, TRAIN, same_bits, stored_grid, tree, vecpipe
+from tests.spark_fixtures import expected_grid
 
 
 def report(*arguments):

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT, SPARK, expected_grid, same_bits, stored_grid, vecpipe
+from tests.helpers import ROOT, SPARK, same_bits, stored_grid, vecpipe
+from tests.spark_fixtures import expected_grid
 
 KERNEL = """from pipeline.compiled.jit import kernel
 from pipeline.formats.far import (

@@ -9,33 +9,28 @@ import pipeline
 from pipeline.formats.objectfile import records
 from pipeline.grid import object_file
 from tests import object_files as java
-from tests.helpers import SPARK, expected_grid, same_bits
+from tests.helpers import SPARK, same_bits
+from tests.spark_fixtures import GRIDS, expected_grid, expected_ids
 
-REFUSED = {"ragged", "null_element", "tuple3"}
-NAMES = sorted(
-    {path.name.split(".")[0] for path in SPARK.glob("*.expected.npy") if "parquet" not in path.name}
-    - REFUSED
-    - {"all_empty"}
-)
 VALUES = expected_grid("dense")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", GRIDS)
 def test_every_file_that_spark_wrote_is_read_exactly(name):
-    expected = expected_grid(name).reshape(len(expected_grid(name)), -1)
+    expected = expected_grid(name)
     for blocksize in (None, 1000):
         grid = pipeline.read_grid(SPARK / name, blocksize=blocksize)
         assert grid.shape == expected.shape and same_bits(grid.compute(), expected)
     assert same_bits(pipeline.read_grid(SPARK / name, transpose=True, blocksize=9000).compute(), expected.T)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if (SPARK / f"{name}.keys.npy").exists()])
+@pytest.mark.parametrize("name", [name for name in GRIDS if expected_ids(name) is not None])
 def test_a_wrappers_label_or_index_is_kept(name):
     frame = pipeline.read_grid_frame(SPARK / name).compute()
     column, dtype = ("label", np.float64) if "labeled" in name else ("index", np.int64)
     assert frame.columns[0] == column and frame[column].dtype == dtype
-    assert frame[column].tolist() == np.load(SPARK / f"{name}.keys.npy").tolist()
-    assert same_bits(frame.drop(columns=column).to_numpy(), expected_grid(name).reshape(54, -1))
+    assert frame[column].tolist() == expected_ids(name).tolist()
+    assert same_bits(frame.drop(columns=column).to_numpy(), expected_grid(name))
 
 
 @given(

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from tests.helpers import SPARK, expected_grid, same_bits, stored_grid
+from tests.helpers import SPARK, same_bits, stored_grid
+from tests.spark_fixtures import expected_grid, expected_ids
 
 VALUES = expected_grid("dense")
 YEARS = range(1980, 2016)
@@ -57,7 +58,7 @@ def test_ids_are_written_even_as_the_frames_index(tmp_path):
     frame = pipeline.read_grid_frame(SPARK / "indexed_row", columns=YEARS)
     for given in (frame, frame.set_index("index")):
         pipeline.write_grid(given, tmp_path / "out", overwrite=True)
-        assert pq.read_table(tmp_path / "out")["index"].to_pylist() == np.load(SPARK / "indexed_row.keys.npy").tolist()
+        assert pq.read_table(tmp_path / "out")["index"].to_pylist() == expected_ids("indexed_row").tolist()
 
 
 def test_rows_of_unknown_count_and_no_rows(tmp_path):

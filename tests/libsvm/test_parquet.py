@@ -14,7 +14,8 @@ import pytest
 import pipeline
 from pipeline.dataset.grouping import shuffle
 from tests import reference
-from tests.helpers import ROOT, SPARK, by_key, expected_grid, keyed_text, rows_of, same_bits
+from tests.helpers import ROOT, SPARK, by_key, keyed_text, rows_of, same_bits
+from tests.spark_fixtures import expected_grid, expected_ids
 
 AWKWARD_KEYS = ["007", "7", "A", "a", "../x", "é", "k" * 300, "a b", "null", "x=1", "*", "1e3", "\x1b[0m"]
 LAYOUTS = pytest.mark.parametrize("layout", ["folders", "flat"])
@@ -186,7 +187,7 @@ def test_sparks_own_parquet(name):
     dense = np.zeros(examples.X.shape)
     dense[examples.X.tocoo().coords] = examples.X.data
     assert same_bits(dense, expected_grid(name)) and data.num_features() == {None: 36}
-    assert examples.y.tolist() == np.load(SPARK / f"{name}.keys.npy").tolist()
+    assert examples.y.tolist() == expected_ids(name).tolist()
 
 
 @pytest.mark.parametrize(

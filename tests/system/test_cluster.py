@@ -13,7 +13,6 @@ from tests.helpers import (
     SPARK,
     TRAIN,
     by_key,
-    expected_grid,
     free_ports,
     keyed_text,
     rows_of,
@@ -22,6 +21,7 @@ from tests.helpers import (
     tree,
     vecpipe,
 )
+from tests.spark_fixtures import expected_grid
 
 
 def test_the_commands_give_the_laptops_output(cluster, write, tmp_path):

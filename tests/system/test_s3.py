@@ -7,7 +7,8 @@ import pytest
 import s3fs
 
 import pipeline
-from tests.helpers import SPARK, TRAIN, by_key, expected_grid, keyed_text, same_bits, stored_grid, tree, vecpipe
+from tests.helpers import SPARK, TRAIN, by_key, keyed_text, same_bits, stored_grid, tree, vecpipe
+from tests.spark_fixtures import expected_grid
 from tests.system.test_output_safety import signalled
 
 

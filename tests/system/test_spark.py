@@ -8,8 +8,9 @@ import pytest
 
 import pipeline
 from tests import object_files as java
-from tests.helpers import SPARK, TRAIN, expected_grid, same_bits
+from tests.helpers import SPARK, TRAIN, same_bits
 from tests.libsvm.test_parquet import AWKWARD_KEYS
+from tests.spark_fixtures import expected_grid
 
 
 @pytest.fixture(scope="module")
