@@ -13,7 +13,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 import pyarrow as pa
 
 from pipeline.formats.libsvm.diagnose import explain
-from pipeline.formats.libsvm.dialect import Dialect
+from pipeline.formats.libsvm.dialect import Dialect, FileFacts, Header
 from pipeline.formats.libsvm.format_text import format_lines
 from pipeline.formats.libsvm.options import Options
 from pipeline.formats.libsvm.parse import Parsed, Workspace
@@ -23,33 +23,9 @@ from pipeline.storage.ranges import ByteRange
 from tests import reference
 from tests.helpers import exact
 
-ODD_NUMBERS = [
-    "0",
-    "-0",
-    "+1",
-    ".5",
-    "5.",
-    "1E-3",
-    "1e5",
-    "nan",
-    "-NaN",
-    "inf",
-    "-Infinity",
-    "1e999",
-    "1e-999",
-    "5e-324",
-    "9007199254740993",
-    "1e23",
-    "00012",
-    "0e999",
-]
-NOISE = [bytes([byte]) for byte in b" \t\r\n:,#.+-eE019\x01\x00\xff\x0b|"] + [
-    b"qid:",
-    b"\xef\xbb\xbf",
-    b"nan",
-    b"\xc3\xa9",
-    b"9" * 19,
-]
+ODD_NUMBERS = "0 -0 +1 .5 5. 1E-3 1e5 nan -NaN NA inf -Infinity 1e999 1e-999 5e-324 9007199254740993 1e23 00012 0e999"
+NOISE = [bytes([byte]) for byte in b" \t\r\n:,#.+-eE019\x01\x00\xff\x0b|"]
+NOISE += [b"qid:", b"\xef\xbb\xbf", b"nan", b"NA", b"\xc3\xa9", b"9" * 19, b"\n#", b"\n\n"]
 
 
 def number(chance, style):
@@ -57,7 +33,7 @@ def number(chance, style):
     if style == 0:
         return str(chance.randrange(10))
     if style == 1:
-        return chance.choice(ODD_NUMBERS)
+        return chance.choice(ODD_NUMBERS.split())
     if style == 2:
         return repr(struct.unpack("d", chance.randbytes(8))[0])
     if style == 3:
@@ -72,7 +48,7 @@ def number(chance, style):
 def line(chance, options, style):
     label = {
         "none": "",
-        "text": chance.choice(["spam", "é", "C#", "7"]),
+        "text": chance.choice(["spam", "é", "C#", "7", "#1"]),
         "multi": chance.choice([",", ", "]).join(str(chance.randrange(30)) for _ in range(chance.randrange(4))),
     }.get(options["labels"], number(chance, chance.choice([0, 0, 5])))
     tokens = [label + (f":{number(chance, 5)}" if options["weights"] and chance.random() < 0.7 else "")]
@@ -80,10 +56,14 @@ def line(chance, options, style):
         tokens.append(f"qid:{chance.choice([1, -5, 2**63 - 1, -(2**63), 2**63])}")
     top = chance.choice([40, 1000, 1000, 10**6, 10**9, 10**17, 2**63 - 1])
     indices = chance.sample(range(top), min(chance.choice([0, 1, 2, 5, 5, 12, 40, 40, 300]), top))
-    tokens += [f"{index}:{number(chance, style)}" for index in (sorted(indices) if chance.random() < 0.8 else indices)]
+    if chance.random() < (0.02 if options.get("repeated", "error") == "error" else 0.5):
+        indices += chance.choices(indices, k=len(indices) // 2)
+    for index in sorted(indices) if chance.random() < 0.8 else indices:
+        is_bare = options.get("bare_indices") and chance.random() < 0.7
+        tokens.append(str(index) if is_bare else f"{index}:{number(chance, style)}")
     if chance.random() < 0.2:
         tokens.append(chance.choice(["# a 1:2", "#", "#é "]))
-    key = chance.choice(["a", "b c", "007", "é"]) + options["key_sep"] if options["key_sep"] else ""
+    key = chance.choice(["a", "b c", "007", "é", "#a", "# b"]) + options["key_sep"] if options["key_sep"] else ""
     return key + chance.choice([" ", " ", " ", "\t", "  "]).join(tokens) + chance.choice(["\n", "\n", "\r\n", " \n"])
 
 
@@ -97,6 +77,9 @@ def sample(chance):
         "index_base": chance.randrange(2),
         "num_features": chance.choice([None, None, None, 900, {"a": 30, "é": 10**18} if key_sep else 10**18]),
         "extra_features": chance.choice(["error", "drop"]),
+        "comment_lines": chance.choice([None, None, True, False]),
+        "repeated": chance.choice(["error", "error", "sum", "last"]),
+        "bare_indices": chance.random() < 0.15,
     }
     style = chance.randrange(8)
     text = bytearray("".join(line(chance, options, style) for _ in range(chance.randrange(1, 6))).encode())
@@ -106,13 +89,13 @@ def sample(chance):
     return bytes(text), options
 
 
-def parse(text, options):
+def parse(text, options, facts):
     """The rows, the bad lines' numbers, and the blocks' tables."""
     separator = (options["key_sep"] or "").encode()
     dialect = Dialect(Options(**options, on_error="skip"), separator, bool(separator))
     tables, bad = [], []
     for batch in lines.read_lines([ByteRange(BytesFile.of("fuzz", text), 0, 0, len(text))]):
-        parsed = Parsed(batch, dialect, {}, Workspace())
+        parsed = Parsed(batch, dialect, facts, Workspace())
         for fault in parsed.faults():
             assert explain(fault, dialect)
             bad.append(text.count(b"\n", 0, fault.offset) + 1)
@@ -129,12 +112,23 @@ def parse(text, options):
     return rows, bad, tables
 
 
+def can_be_written(row):
+    """A line would lose a byte-order mark at its start, and an empty line is no row."""
+    first = row.key or (row.label if isinstance(row.label, str) else "")
+    return not first.startswith(("\ufeff", "#", "\r")) and "\x01" not in (row.key or "") and bool(row.key or row.pairs)
+
+
 def check(text, options):
-    rows, bad, tables = parse(text, options)
-    expected_rows, expected_bad = reference.parse(text, **options)
+    has_header = options["labels"] == "none" and not options["key_sep"] and len(text) % 2
+    if has_header:
+        rows, bad, tables = parse(b"\n9 9\n" + text, options, {0: FileFacts(Header(9, 9, None, 1))})
+        bad = [number - 2 for number in bad]
+    else:
+        rows, bad, tables = parse(text, options, {})
+    expected_rows, expected_bad = reference.parse(text, has_header, **options)
     assert bad == expected_bad, (bad, expected_bad)
-    assert exact(rows) == exact(expected_rows)
-    if rows and all(row.key.isalnum() if row.key else row.pairs for row in rows) and "\ufeff" not in repr(rows):
+    assert repr(rows) == repr(expected_rows) if options["repeated"] == "sum" else exact(rows) == exact(expected_rows)
+    if rows and all(map(can_be_written, rows)):
         table = pa.concat_tables(tables, promote_options="permissive")
         written = b"".join(
             map(bytes, format_lines(table, options["labels"], options["index_base"], bool(options["key_sep"])))

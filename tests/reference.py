@@ -1,11 +1,14 @@
 """A slow, plain LibSVM parser: the oracle for the kernel. It shares no code with the product."""
 
+import io
+import math
 import re
 from typing import NamedTuple
 
 BLANKS = b" \t\v\f\r"
 B = rb"[ \t\v\f]"
 NUMBER = rb"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|infinity|inf)"
+NUMBER = rb"(?:%b|(?-i:NA))" % NUMBER
 END = rb"(?=[ \t\v\f#]|\Z)"
 
 
@@ -36,43 +39,43 @@ def _utf8(text):
         raise BadLine from None
 
 
+def _float(text):
+    return float("nan" if text.strip() == b"NA" else text)
+
+
 def _label(text, labels, weights):
     if labels == "none":
         return None, None, text
     if labels == "multi" and not weights and re.match(rb"[^ \t\v\f#,:]*:|#|\Z", text):
         return [], None, text
-    first = {"text": rb"[^\x00-\x20:#][^\x00-\x20:]*+", "multi": rb"%b(?:,%b*%b)*" % (NUMBER, B, NUMBER)}
+    first = {"text": rb"[^\x00-\x20:]++", "multi": rb"%b(?:,%b*%b)*" % (NUMBER, B, NUMBER)}
     weight = rb"(?::%b*(%b))?" % (B, NUMBER) if weights else b"()"
     found, rest = _match(rb"(%b)%b%b" % (first.get(labels, NUMBER), weight, END), text)
     if labels == "text":
         label = _utf8(found[1])
     elif labels == "multi":
-        label = [float(item) for item in found[1].split(b",")]
+        label = [_float(item) for item in found[1].split(b",")]
         if not all(0 <= item < 2**31 - 1 and item.is_integer() for item in label):
             raise BadLine
     else:
-        label = float(found[1]) if labels == "number" else float(float(found[1]) > 0)
-    return label, float(found[2] or 1) if weights else None, rest
+        label = _float(found[1])
+        if labels == "binary" and math.isnan(label):
+            raise BadLine
+        label = float(label > 0) if labels == "binary" else label
+    return label, _float(found[2] or b"1") if weights else None, rest
 
 
-def parse_line(line, key_sep=False, index_base=0, labels="number", weights=False, num_features=None, extra_features=""):
-    """A Row, or None for a comment or an empty line."""
-    line = line.removeprefix(b"\xef\xbb\xbf")
-    text = line.lstrip(b" \t\v\f")
-    if not text.strip(BLANKS):
-        return None
+def _row(text, key_sep=False, index_base=0, labels="number", weights=False, repeated="error", bare_indices=False):
     key = None
-    if key_sep and not text.startswith(b"#"):
+    if key_sep:
         key, found, text = text.partition(key_sep.encode())
         key = key.rstrip(BLANKS)
         if not found or not 0 < len(key) <= 4096:
             raise BadLine
         key, text = _utf8(key), text.lstrip(b" \t\v\f")
     text = text.rstrip(BLANKS)
-    if b"\r" in text:
+    if b"\r" in text or (key and labels == "text" and text.startswith(b"#")):
         raise BadLine
-    if key is None and text.startswith(b"#"):
-        return None
     label, weight, text = _label(text, labels, weights)
     qid, pairs = None, {}
     while (text := text.lstrip(BLANKS)) and not text.startswith(b"#"):
@@ -81,22 +84,53 @@ def parse_line(line, key_sep=False, index_base=0, labels="number", weights=False
             if not -(2**63) <= (qid := int(found[1])) < 2**63:
                 raise BadLine
             continue
-        found, text = _match(rb"(\+?\d+):%b*(%b)%b" % (B, NUMBER, END), text)
-        column = int(found[1]) - index_base
-        if column in pairs or column < 0 or int(found[1]) > 2**63 - 2:
+        found, text = _match(rb"(\+?\d+)(?::%b*(%b))%b%b" % (B, NUMBER, b"?" * bare_indices, END), text)
+        column, value = int(found[1]) - index_base, _float(found[2] or b"1")
+        if (column in pairs and repeated == "error") or column < 0 or int(found[1]) > 2**63 - 2:
             raise BadLine
-        pairs[column] = float(found[2])
-    width = num_features.get(key, -1) if isinstance(num_features, dict) else num_features
-    kept = sorted(pair for pair in pairs.items() if width is None or pair[0] < width)
-    if width == -1 or (len(kept) < len(pairs) and extra_features != "drop"):
+        pairs[column] = pairs[column] + value if column in pairs and repeated == "sum" else value
+    comment = text[1:].strip(BLANKS).decode(errors="replace") if text else None
+    return Row(key, label, weight, qid, sorted(pairs.items()), comment)
+
+
+def _is_comment(text, comment_lines, options):
+    """Of a line that starts with `#`."""
+    key_sep, has_blank = options.get("key_sep"), not text[1:2].strip(BLANKS)
+    if comment_lines or not (key_sep or options.get("labels") == "text"):
+        return True
+    if comment_lines is False:
+        return key_sep.encode() not in text if key_sep else has_blank
+    try:
+        if has_blank or not (_row(text, **options).pairs or key_sep):
+            return True
+    except BadLine:
+        return True
+    raise BadLine
+
+
+def parse_line(line, num_features=None, extra_features="error", comment_lines=None, **options):
+    """A Row, or None for a comment or an empty line."""
+    text = line.removeprefix(b"\xef\xbb\xbf").lstrip(b" \t\v\f")
+    if not text.strip(BLANKS) or (text.startswith(b"#") and _is_comment(text, comment_lines, options)):
+        if b"\r" in text.rstrip(BLANKS):
+            raise BadLine
+        return None
+    row = _row(text, **options)
+    width = num_features.get(row.key, -1) if isinstance(num_features, dict) else num_features
+    kept = [pair for pair in row.pairs if width is None or pair[0] < width]
+    if width == -1 or (len(kept) < len(row.pairs) and extra_features != "drop"):
         raise BadLine
-    return Row(key, label, weight, qid, kept, text[1:].strip(BLANKS).decode(errors="replace") if text else None)
+    return row._replace(pairs=kept)
 
 
-def parse(text, **options):
-    """The good rows, and the numbers of the bad lines."""
+def parse(text, empty_rows=False, **options):
+    """The good rows, and the numbers of the bad lines. `empty_rows` is for the text after a header `rows columns`."""
     rows, bad = [], []
-    for number, line in enumerate(text.split(b"\n"), 1):
+    for number, line in enumerate(io.BytesIO(text), 1):
+        line = line.removesuffix(b"\n")
+        if empty_rows and not line.removeprefix(b"\xef\xbb\xbf").strip(BLANKS):
+            rows.append(Row(None, None, None, None, [], None))
+            continue
         try:
             rows += filter(None, [parse_line(line, **options)])
         except BadLine:

@@ -17,7 +17,16 @@ from pipeline.errors import describe_left_out, printable
 from pipeline.grid.sources import Reading
 from pipeline.storage.places import locate
 
-_SAME_DIALECT = {"key_sep", "index_base", "labels", "weights", "storage_options"}
+_SAME_DIALECT = {
+    "key_sep",
+    "index_base",
+    "labels",
+    "weights",
+    "comment_lines",
+    "repeated",
+    "bare_indices",
+    "storage_options",
+}
 
 
 @contextmanager

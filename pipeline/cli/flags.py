@@ -78,6 +78,15 @@ reading = _all(
     ),
     click.option("--num-labels", metavar="N", type=int, help="How many multi-labels there are."),
     click.option("--weights", is_flag=True, default=None, help="Rows start with label:weight."),
+    click.option(
+        "--comment-lines/--no-comment-lines",
+        default=None,
+        help="Whether a good row that starts with # is a comment. [default: it is an error]",
+    ),
+    click.option(
+        "--repeated", type=click.Choice(["error", "sum", "last"]), help="For an index twice in a row. [default: error]"
+    ),
+    click.option("--bare-indices", is_flag=True, default=None, help="Read 7 as 7:1."),
     click.option("--feature-fraction", metavar="SHARE", type=float, help="Keep each value with this probability."),
     click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
     click.option(

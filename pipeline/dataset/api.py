@@ -45,6 +45,9 @@ def read_libsvm(
     labels: str = "number",
     num_labels: int | None = None,
     weights: bool = False,
+    comment_lines: bool | None = None,
+    repeated: str = "error",
+    bare_indices: bool = False,
     feature_fraction: float = 1.0,
     seed: int = 12345,
     dtype: DTypeLike = "float64",
@@ -62,6 +65,9 @@ def read_libsvm(
     labels: "number", "binary" (above 0 is 1, all else 0), "multi" (comma lists), "text" or "none".
     num_labels: the width of a multi-label `y`.
     weights: whether the first token is `label:weight`.
+    comment_lines: whether a line that starts with `#` and is also a good row is a comment. By default it is an error.
+    repeated: "error", "sum" or "last", for an index that a row has more than once.
+    bare_indices: whether `7` with no value means `7:1`.
     feature_fraction, seed: keep each stored value with this probability.
     dtype: float64 or float32, for `X` in memory.
     on_error: "raise" or "skip". With "skip", `rejects` names a file in which to save the bad lines.
@@ -74,8 +80,9 @@ def read_libsvm(
     (100, 8)
     """
     options = Options(
-        key_sep, index_base, num_features, extra_features, labels, num_labels, weights, feature_fraction, seed, on_error
-    )
+        key_sep, index_base, num_features, extra_features, labels, num_labels, weights, feature_fraction, seed,
+        on_error, comment_lines, repeated, bare_indices
+    )  # fmt: skip
     size, value_type = ranges.bytes_in(blocksize), float_type(dtype)
     if rejects is not None and on_error != "skip":
         raise OptionError('rejects saves the lines that on_error="skip" leaves out, so it needs that option')

@@ -9,9 +9,8 @@ from pipeline.dataset.sources.source import FindSpace, Part, Source, Traits
 from pipeline.errors import ParseError
 from pipeline.formats.libsvm.diagnose import Fault, explain, other_format
 from pipeline.formats.libsvm.dialect import Dialect, FileFacts
-from pipeline.formats.libsvm.kernels.characters import count_marks
 from pipeline.formats.libsvm.options import Options
-from pipeline.formats.libsvm.parse import Parsed, Workspace
+from pipeline.formats.libsvm.parse import Parsed, Workspace, bounds
 from pipeline.formats.libsvm.sniff import sniff
 from pipeline.rows import survey as surveys
 from pipeline.rows.block import Block, select
@@ -46,7 +45,7 @@ class TextPart(Part):
             yield replace(block, table=select(block.table, key))
 
     def bounds(self) -> tuple[int, int]:
-        counts = [count_marks(batch.array, batch.size) for batch in lines.read_lines(self.ranges)]
+        counts = [bounds(batch, self.dialect) for batch in lines.read_lines(self.ranges)]
         return sum(rows for rows, _ in counts), sum(pairs for _, pairs in counts)
 
     def faults(self) -> Iterator[Fault]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from pipeline.formats.libsvm.dialect import Dialect
 from pipeline.formats.libsvm.kernels import parse_types as t
+from pipeline.formats.libsvm.options import Options
 from pipeline.storage.ranges import ByteRange
 
-HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18}) +(\d{1,18}) +(\d{1,9})\s*")
-
-_NUMBER = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)"
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18}) +(\d{1,18})(?: +(\d{1,9}))?\s*")
+NUMBER = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity|(?-i:NA))"
 _TOKEN = re.compile(rb"^[^ \t\r]*(?:(?<=[:,])[ \t]+[^\s:#]+(?![^\s#]))?")  # with what a blank after : or , leads to
 _EXCERPT = 200
 _BARE_CR = "lines end in a bare CR (carriage return), as on old Macs; convert the line ends to LF or CRLF"
@@ -18,6 +18,8 @@ _OTHER_FORMATS = {
     rb"PAR1[^\x01\t -~]": "a Parquet file; read it with read_parquet",
     rb"SEQ[\x01-\x06][^\n]{1,3}org\.": "a Hadoop SequenceFile; read a Spark object file with read_grid (vecpipe grid)",
     rb"\x93NUMPY": "a NumPy .npy file; read it with read_grid (vecpipe grid)",
+    rb"II[*+]\0|MM\0[*+]": "a TIFF image; read a GeoTIFF with read_grid (vecpipe grid)",
+    rb"\x89HDF\r\n|CDF[\x01\x02\x05]\0": "an HDF5 or NetCDF file",
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32 text; save it as UTF-8",
     rb"\xff\xfe|\xfe\xff|\0?(?:[^\0]\0){3}": "UTF-16 text; save it as UTF-8",
     rb"PK\x03\x04": "a zip archive or a spreadsheet; unpack it",
@@ -39,6 +41,14 @@ class Fault(NamedTuple):
     fixed_key: str | None
 
 
+def header_numbers(line: bytes, options: Options) -> tuple[int, int, int | None] | None:
+    """The rows, features and labels that a header gives. With bare indices, such a line is a row."""
+    match = _HEADER.fullmatch(line)
+    if not match or options.bare_indices or not (match[3] or options.labels == "none"):
+        return None
+    return int(match[1]), int(match[2]), int(match[3]) if match[3] else None
+
+
 def other_format(head: bytes) -> str | None:
     """The cause, if the start of a file shows that none of it is LibSVM text."""
     for pattern, name in _OTHER_FORMATS.items():
@@ -57,6 +67,8 @@ def explain(fault: Fault, dialect: Dialect) -> str:
         return _key_cause(fault, dialect)
     token = _text(_TOKEN.findall(line[fault.detail : fault.detail + _EXCERPT])[0])
     causes = {
+        t.COMMENT_OR_ROW: f"'{_text(line.strip()[:40])}' starts with '#', and is also a good row: "
+        "comment_lines=True reads such lines as comments, and comment_lines=False as rows",
         t.UNSORTED: "feature indices should be sorted and unique",
         t.LABEL_PAST_WIDTH: f"label in '{token}' is too large for num_labels={dialect.options.num_labels}",
         t.BAD_QID: f"bad query id '{token}': expected a whole number that fits in 64 bits",
@@ -101,13 +113,13 @@ def _index_cause(fault: Fault, dialect: Dialect) -> str:
     options = dialect.options
     key, rest = _split_key(fault, dialect)
     index = 0 if fault.status == t.INDEX_ZERO else fault.detail + options.index_base
-    if options.weights:  # `label:weight` could pass for a pair
-        rest = re.sub(rb"^\s*[^\s:]*:", b"", rest)
-    pairs = [_text(pair) for pair in re.findall(rb"(?<!\S)\+?0*%d:\s*[^\s#]*" % index, rest)]
+    if options.labels != "none":  # a label could pass for a bare index, and `label:weight` for a pair
+        rest = re.sub(rb"^\s*\S+" if options.weights else rb"^\s*[^\s:]+(?!\S)", b"", rest)
+    pairs = [_text(pair) for pair in re.findall(rb"(?<!\S)\+?0*%d(?::\s*[^\s#]*|(?![^\s#]))" % index, rest)]
     if fault.status == t.INDEX_ZERO:
         return f"index 0 in '{pairs[0]}', but index_base=1 says that indices start at 1; use index_base=0"
     if fault.status == t.REPEATED_INDEX:
-        return f"index {index} is repeated, in '{pairs[0]}' and '{pairs[1]}'"
+        return f"index {index} is repeated, in '{pairs[0]}' and '{pairs[1]}'; repeated=\"sum\" adds such values up"
     width = options.num_features[key.decode()] if isinstance(options.num_features, Mapping) and key else dialect.width
     return (
         f"index {index} in '{pairs[0]}' is past the {width} features that num_features or a header gives, with "
@@ -119,8 +131,8 @@ def _line_hint(line: bytes, dialect: Dialect) -> str | None:
     start = line[:_EXCERPT]
     if not dialect.keyed and (b"\x01" in line or re.match(rb"[^\t#:]+\t[-+.\d]+(\s|$)", start)) and b":" in line:
         return "the line has a key, but the input is read as plain; keyed and plain lines cannot be mixed (see key_sep)"
-    if HEADER.fullmatch(line):
-        return "three numbers are a header only on the first line, and only if every file has one"
+    if header_numbers(line, dialect.options):
+        return "such a header must be the first line of every file; if this is a row, bare_indices=True reads 7 as 7:1"
     if re.match(rb"\s*[\[{]\s*[\"\[{]", start):
         return "this looks like JSON, not LibSVM"
     if re.match(rb"\s*\"[^\"]*:", start):
@@ -139,8 +151,12 @@ def _label_hint(token: str, dialect: Dialect) -> str:
     labels = dialect.options.labels
     if not token or token.startswith("#"):
         return 'the row has no label; labels="none" reads rows without labels'
-    if token.startswith("qid:") or (_is(f"{_NUMBER}: *{_NUMBER}", token) and not dialect.options.weights):
+    if token.startswith("qid:") or (_is(f"{NUMBER}: *{NUMBER}", token) and not dialect.options.weights):
         return 'use weights=True if this is label:weight, or labels="none" if the rows have no labels'
+    if labels == "binary" and _is(r"[+-]?nan?(:.*)?", token):
+        return (
+            'a missing label (NaN) is neither class; labels="number" keeps it, and on_error="skip" leaves the row out'
+        )
     if dialect.options.weights and ":" in token:
         return "expected label:weight" + (", with a decimal point and not a comma" if "," in token else "")
     if labels == "multi":
@@ -156,8 +172,8 @@ def _label_hint(token: str, dialect: Dialect) -> str:
 def _pair_hint(token: str, dialect: Dialect) -> str:
     index, colon, value = token.partition(":")
     if not colon:
-        return "it has no colon"
-    if _is(rf"\d+:\d+:{_NUMBER}", token):
+        return "it has no colon" + ("; bare_indices=True reads 7 as 7:1" if _is(r"\d+", token) else "")
+    if _is(rf"\d+:\d+:{NUMBER}", token):
         return "this looks like the libffm format (field:index:value), not LibSVM"
     if _is(r"-\d+", index):
         return "the index is negative"

@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline import arrays
+from pipeline.formats.libsvm.kernels import parse_types as t
 from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL
-from pipeline.formats.libsvm.kernels.parse_types import LABEL_KINDS, NO_WIDTH, Rules
+from pipeline.formats.libsvm.kernels.parse_types import NO_WIDTH, Rules
 from pipeline.formats.libsvm.options import Options
 
 
 class Header(NamedTuple):
-    """An extreme-classification header, and the offset of its line."""
+    """A first line of `rows features labels` or `rows columns`, and its offset."""
 
     rows: int
     features: int
-    labels: int
+    labels: int | None
     offset: int
 
 
@@ -51,12 +52,15 @@ class Dialect:
             separator=byte_array(self.separator),
             separator_is_guessed_tab=self.separator == b"\t" and options.key_sep is None,
             fixed_key=byte_array(b""),
-            labels=LABEL_KINDS.index(options.labels),
+            comment_lines=t.COMMENT_LINES.index(options.comment_lines),
+            empty_rows_from=t.INT64_MAX,
+            labels=t.LABEL_KINDS.index(options.labels),
             num_labels=NO_WIDTH if options.num_labels is None else int(options.num_labels),
-            any_multi_label=options.scikit_learn_rules,
             weights=bool(options.weights),
             index_base=int(options.index_base),
-            refuse_unsorted=options.scikit_learn_rules,
+            repeated=t.REPEATS.index(options.repeated),
+            bare_indices=bool(options.bare_indices),
+            scikit_learn=options.scikit_learn_rules,
             width=NO_WIDTH if self.width is None else int(self.width),
             width_by_key=by_key is not None,
             known_keys=known_keys,

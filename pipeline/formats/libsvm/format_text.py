@@ -16,21 +16,23 @@ PIECE_BYTES = 2 << 20  # of rows, formatted at once
 _ROW_TEXT_BYTES = 96  # the most for a label, a weight, a qid and the separators
 
 
-def format_lines(table: pa.Table, labels: str, index_base: int, keyed: bool) -> Iterator[Array]:
-    """The text, in pieces of whole lines."""
+def format_lines(
+    table: pa.Table, labels: str, index_base: int, keyed: bool, pad_empty: bool = False
+) -> Iterator[Array]:
+    """The text, in chunks of whole lines. `pad_empty` ends a row with no features in a blank, as scikit-learn does."""
     for start, stop in block.cut_by_size(table, PIECE_BYTES):
         for batch in table[start:stop].to_batches():
-            yield _format(_columns(batch, labels, keyed), batch.num_rows, index_base)
+            yield _format(_columns(batch, labels, keyed), batch.num_rows, index_base, pad_empty)
 
 
-def _format(columns: Columns, rows: int, index_base: int) -> Array:
+def _format(columns: Columns, rows: int, index_base: int, pad_empty: bool) -> Array:
     def items(column: Ragged) -> int:
         return int(column.ends[-1] - column.ends[0]) if len(column.ends) else 0
 
     numbers = items(columns.indices) + items(columns.values) + items(columns.labels)
     text_bytes = items(columns.keys) + items(columns.label_text) + items(columns.comments)
     text = np.empty(numbers * (LONGEST_NUMBER + 1) + text_bytes + rows * _ROW_TEXT_BYTES + SLACK, np.uint8)
-    return text[: write_lines(columns, rows, index_base, text)]
+    return text[: write_lines(columns, rows, index_base, pad_empty, text)]
 
 
 def _columns(batch: pa.RecordBatch, labels: str, keyed: bool) -> Columns:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from pipeline.errors import OptionError
-from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX, LABEL_KINDS
+from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX, LABEL_KINDS, REPEATS
 
 Widths: TypeAlias = int | Mapping[Any, int] | None
 
@@ -27,7 +27,10 @@ class Options:
     feature_fraction: float = 1.0
     seed: int = 12345
     on_error: str = "raise"
-    scikit_learn_rules: bool = False  # rows must be sorted, and a label list may hold any numbers
+    comment_lines: bool | None = None
+    repeated: str = "error"
+    bare_indices: bool = False
+    scikit_learn_rules: bool = False  # rows must be sorted, a label list may hold any numbers, and NA is no number
 
     def __post_init__(self) -> None:
         require_choice("index_base", self.index_base, (0, 1))
@@ -35,6 +38,9 @@ class Options:
         require_choice("labels", self.labels, LABEL_KINDS)
         require_choice("weights", self.weights, (False, True))
         require_choice("on_error", self.on_error, ("raise", "skip"))
+        require_choice("comment_lines", self.comment_lines, (None, False, True))
+        require_choice("repeated", self.repeated, REPEATS)
+        require_choice("bare_indices", self.bare_indices, (False, True))
         is_separator = isinstance(self.key_sep, str) and self.key_sep and not {"\n", "\r"} & set(self.key_sep)
         if self.key_sep is not None and self.key_sep is not False and not is_separator:
             raise OptionError(f"key_sep must be False, or a string with no line end in it, not {self.key_sep!r}")

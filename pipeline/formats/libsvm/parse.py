@@ -14,12 +14,19 @@ from pipeline.arrays import Array
 from pipeline.formats.libsvm.diagnose import Fault
 from pipeline.formats.libsvm.dialect import Dialect, FileFacts, byte_array
 from pipeline.formats.libsvm.kernels import parse_types as t
-from pipeline.formats.libsvm.kernels.characters import HASH, count_marks
+from pipeline.formats.libsvm.kernels.characters import HASH, count_marks, count_tokens
 from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL, parse_lines
 from pipeline.formats.libsvm.kernels.sort_row import RADIX
 from pipeline.formats.libsvm.kernels.usual_pairs import SCRATCH_BYTES
 from pipeline.rows.block import Block, Counters
 from pipeline.storage.lines import Lines, Segment
+
+_OFFSET_BITS = 44  # of a position; the file's number takes the rest
+
+
+def bounds(lines: Lines, dialect: Dialect) -> tuple[int, int]:
+    """The most rows, and the most stored values, that these lines could hold."""
+    return (count_tokens if dialect.options.bare_indices else count_marks)(lines.array, lines.size)
 
 
 class Buffers(NamedTuple):
@@ -45,7 +52,11 @@ class Workspace:
 
 
 class Parsed:
-    """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch."""
+    """The good rows of a batch of lines, and the faults of the rest. Read the faults before the next batch.
+
+    With `positions`, the block has a column `position` that tells a row from all others in the input, at any block
+    size: its offset in its file's text, plus the file's number times 2**44.
+    """
 
     def __init__(
         self,
@@ -54,9 +65,12 @@ class Parsed:
         facts: Mapping[int, FileFacts],
         workspace: Workspace,
         space: Buffers | None = None,
+        *,
+        positions: bool = False,
     ) -> None:
         self._lines, self._dialect, self._facts, self._workspace = lines, dialect, facts, workspace
-        self._rows, self._pairs = count_marks(lines.array, lines.size)
+        self._positions = positions
+        self._rows, self._pairs = bounds(lines, dialect)
         if not self._run(np.int32, space):
             self._run(np.int64, space)
 
@@ -71,11 +85,16 @@ class Parsed:
             if header and 0 <= header.offset - segment.offset < segment.stop - segment.start:
                 text[segment.start + header.offset - segment.offset] = HASH
             rules = self._dialect.rules
+            if header and header.labels is None:
+                rules = rules._replace(empty_rows_from=segment.start + header.offset - segment.offset)
             if key:
-                rules = rules._replace(fixed_key=byte_array(key.encode()))
+                rules = rules._replace(separator=byte_array(b""), fixed_key=byte_array(key.encode()))
             rows_before, faults_before, _ = out.counts.tolist()
             parse_lines(text, segment.start, segment.stop, self._salt(segment), rules, out)
             rows, faults, self._counters.dropped = out.counts.tolist()
+            if self._positions:
+                file_start = (segment.byte_range.number << _OFFSET_BITS) + segment.offset - segment.start
+                out.line_starts[rows_before:rows] += file_start
             if header:
                 self._counters.rows_by_file[segment.byte_range.number] += rows - rows_before + faults - faults_before
             if faults > faults_before:
@@ -116,6 +135,7 @@ class Parsed:
         return t.Output(
             counts=np.zeros(3, np.int64),
             faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
+            line_starts=np.empty(rows, np.int64),
             ends=ends(),
             indices=final_or_new(space.indices if space else None, index_type),
             values=final_or_new(space.values if space else None, np.float64),
@@ -167,6 +187,8 @@ class Parsed:
             columns["label"] = arrays.to_strings(*trimmed(out.label_ends, out.label_text))
         elif rules.labels != t.NONE:
             columns["label"] = arrays.to_arrow(out.labels[:rows])
+        if self._positions:
+            columns["position"] = arrays.to_arrow(out.line_starts[:rows])
         if rules.weights:
             columns["weight"] = arrays.to_arrow(out.weights[:rows])
         if (has_qid := out.has_qid[:rows]).any():

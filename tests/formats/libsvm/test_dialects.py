@@ -7,7 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
+from pipeline.formats.libsvm.dialect import Dialect
+from pipeline.formats.libsvm.options import Options
+from pipeline.formats.libsvm.parse import Parsed, Workspace
 from pipeline.storage import lines
+from pipeline.storage.files import BytesFile
+from pipeline.storage.ranges import ByteRange
 from tests import fuzz_text, reference
 from tests.helpers import ROOT, as_examples_hold, exact, keyed_text, rows_of
 
@@ -63,6 +68,39 @@ def test_keys_and_widths(write, text, widths):
     assert data.num_features() == widths
     assert data.keys() == [key for key in widths if key]
     assert data.compute().X.shape[1] == max(widths.values())
+
+
+@pytest.mark.parametrize("blocksize", [None, 3])
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("#a\x011 0:1\n# note\n# b\x011 0:2\n", {"comment_lines": False}, {"# b": [[2]], "#a": [[1]]}),
+        ("#a\x011 0:1\nb\x011 0:2\n", {"comment_lines": True}, {"b": [[2]]}),
+        ("#key\x01label\n# a\x011 0:1\nb\x011 0:2\n", {}, {"b": [[2]]}),
+        ("#version\t2\n1 0:1\n", {}, {None: [[1]]}),
+        ("#----\n#a 0:1\n", {"labels": "text", "comment_lines": False}, {None: [[0], [1]]}),
+        ("shop\t1\t0:2\n7\t1\t0:3\n", {}, {"7": [[3]], "shop": [[2]]}),
+        ("shop\t1:0.5 0:2\n", {"weights": True}, {"shop": [[2]]}),
+        ("7\t1:0.5 0:2\n", {"weights": True, "key_sep": "\t"}, {"7": [[2]]}),
+        ("7\t1:0.5 0:2\n", {"weights": True, "key_sep": False}, {None: [[2, 0.5]]}),
+        ("1 1:1 0:3 1:4\n", {"repeated": "sum"}, {None: [[3, 5]]}),
+        ("1 1:1 0:3 1:4\n", {"repeated": "last"}, {None: [[3, 4]]}),
+        ("1 0 2\n0 1:0.5 2 2#c\n", {"bare_indices": True, "repeated": "sum"}, {None: [[1, 0, 1], [0, 0.5, 2]]}),
+        ("NA 0:NA 1:3\n", {}, {None: [[np.nan, 3]]}),
+        ("\n# c\n4 2\n\n0:1\n# c\n \r\n\n", {"labels": "none"}, {None: [[0, 0], [1, 0], [0, 0], [0, 0]]}),
+    ],
+)
+def test_dialects(write, text, options, expected, blocksize):
+    data = pipeline.read_libsvm(write(text), **options, blocksize=blocksize)
+    np.testing.assert_equal(data.map_keys(lambda _, examples: examples.X.toarray().tolist()), expected)
+    assert data.compute().X.shape[0] == sum(map(len, expected.values()))
+
+
+def test_a_position_is_the_rows_offset_and_its_files_number():
+    file = BytesFile.of("in", b"1 1:1\n# note\nbad\n2 2:1\n")
+    batch = next(lines.read_lines([ByteRange(file, 0, 0, 23), ByteRange(file, 3, 1, 23)]))
+    parsed = Parsed(batch, Dialect(Options(on_error="skip")), {}, Workspace(), positions=True)
+    assert parsed.block().table["position"].to_pylist() == [0, 17, (3 << 44) + 17]
 
 
 def test_a_long_unsorted_row_is_sorted(write):

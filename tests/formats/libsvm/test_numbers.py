@@ -66,7 +66,9 @@ def test_numbers_are_written_as_repr_writes_them(write, tmp_path):
     values = [*ANY_BITS.tolist(), *ORDINARY.tolist(), *ORDINARY.round(2).tolist(), *ORDINARY.round().tolist(), *EDGES]
     pipeline.read_libsvm(write("".join(f"{value!r}\n" for value in values))).to_libsvm(tmp_path / "out")
     written = (tmp_path / "out/part-00000.libsvm").read_text().split()
-    assert written == [repr(value).removesuffix(".0") for value in values]
+    assert written == [
+        repr(value).removesuffix(".0").replace("nan", "NaN").replace("inf", "Infinity") for value in values
+    ]
 
 
 def test_float32_is_the_rounded_double(write):

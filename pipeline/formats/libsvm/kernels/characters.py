@@ -96,3 +96,19 @@ def count_marks(text: Array, stop: int) -> tuple[int, int]:
         more_lines, more_pairs = _count_in_window(text, position, -1)
         lines, pairs = lines + more_lines, pairs + more_pairs
     return lines, pairs
+
+
+@inline
+def _white_space(text: Array, position: int) -> int:
+    return mask_between(text, position, TAB, RETURN) | mask_between(text, position, SPACE, SPACE)
+
+
+@kernel
+def count_tokens(text: Array, stop: int) -> tuple[int, int]:
+    """Newlines, and tokens, before `stop`: the bounds where a stored value needs no digit and colon."""
+    lines = tokens = 0
+    for position in range(0, stop, WINDOW):
+        wanted = (1 << min(stop - position, WINDOW)) - 1
+        lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted)
+        tokens += count_ones(~_white_space(text, position) & _white_space(text, position + 1) & wanted)
+    return lines, tokens

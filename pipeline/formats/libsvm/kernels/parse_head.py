@@ -36,7 +36,7 @@ def _is_plain_row(text: Array, start: int, stop: int) -> bool:
     """Whether what stands before a tab is itself a row, as in `1 2:3 # doc<tab>7`, and so is no key."""
     if min(find(text, start, COLON), find(text, start, HASH)) >= stop:
         return False
-    end = read_number(text, start)[1]
+    end = read_number(text, start, True)[1]
     return end != NO_NUMBER and (at(text, end) == SPACE or at(text, end) == COMMA)
 
 
@@ -91,7 +91,7 @@ def _read_label_text(text: Array, start: int, out: t.Output, row: int) -> int:
     stop = start
     while at(text, stop) > SPACE and at(text, stop) != COLON:
         stop += 1
-    if stop == start or at(text, start) == HASH or not is_utf8(text, start, stop):
+    if stop == start or not is_utf8(text, start, stop):
         return NO_NUMBER
     copy_bytes(out.label_text, out.label_ends[row], text, start, stop - start)
     out.label_ends[row + 1] = out.label_ends[row] + stop - start
@@ -109,15 +109,17 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
         if not rules.weights and _has_no_label_list(text, start):
             return t.OK, start
     if rules.labels == t.TEXT:
+        if len(rules.separator) and at(text, start) == HASH:  # the row's comment, with no label before it
+            return t.BAD_LABEL, start
         position = _read_label_text(text, start, out, row)
     while rules.labels != t.TEXT:
-        label, position = read_label_number(text, position)
-        if position == NO_NUMBER:
-            break
+        label, position = read_label_number(text, position, not rules.scikit_learn)
+        if position == NO_NUMBER or (rules.labels == t.BINARY and label != label):
+            return t.BAD_LABEL, start
         if rules.labels != t.MULTI:
             out.labels[row] = label if rules.labels == t.NUMBER else 1.0 if label > 0 else 0.0
             break
-        if not rules.any_multi_label and not (0 <= label < t.INT32_MAX and label == int(label)):
+        if not rules.scikit_learn and not (0 <= label < t.INT32_MAX and label == int(label)):
             return t.BAD_LABEL, start
         if rules.num_labels != t.NO_WIDTH and label >= rules.num_labels:
             return t.LABEL_PAST_WIDTH, start
@@ -129,7 +131,7 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
     if position != NO_NUMBER and rules.weights:
         out.weights[row] = 1.0
         if at(text, position) == COLON:
-            out.weights[row], position = read_number(text, position + 1)
+            out.weights[row], position = read_number(text, position + 1, True)
     if position == NO_NUMBER or not ends_token(at(text, position)):
         return t.BAD_LABEL, start
     return t.OK, position

@@ -20,12 +20,13 @@ from pipeline.formats.libsvm.kernels.characters import (
     SPACE,
     ends_token,
     find,
+    is_blank,
     skip_blanks,
     trim_blanks,
 )
 from pipeline.formats.libsvm.kernels.parse_head import read_key, read_label, width_of_key
-from pipeline.formats.libsvm.kernels.read_numbers import INT64_MAX, NO_NUMBER, read_integer, read_number
-from pipeline.formats.libsvm.kernels.sort_row import sort_row
+from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, read_integer, read_number
+from pipeline.formats.libsvm.kernels.sort_row import merge_repeats, sort_row
 from pipeline.formats.libsvm.kernels.usual_pairs import start_pairs, take_usual_pairs
 
 KEEP_ALL = 2**53
@@ -35,9 +36,11 @@ _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
 
 
 @inline
-def _read_pairs(text: Array, position: int, stop: int, base: int, out: t.Output, row: int) -> tuple[int, int, bool]:
+def _read_pairs(
+    text: Array, position: int, stop: int, rules: t.Rules, out: t.Output, row: int
+) -> tuple[int, int, bool]:
     """Read up to a comment or the line's end. Returns the status, the position, and whether the pairs are sorted."""
-    indices, values = out.indices, out.values
+    indices, values, base = out.indices, out.values, rules.index_base
     first = filled = out.ends[row]
     status, ascending = t.OK, True
     while True:
@@ -52,10 +55,12 @@ def _read_pairs(text: Array, position: int, stop: int, base: int, out: t.Output,
         elif not run:
             index, end = read_integer(text, position)
             status = t.BAD_PAIR
-            if end != NO_NUMBER and at(text, end) == COLON and at(text, position) != MINUS and index != INT64_MAX:
-                values[filled], end = read_number(text, end + 1)
-                indices[filled], run = index - base, 1
-                if _ends_well(text, end):
+            if end != NO_NUMBER and at(text, position) != MINUS and index != t.INT64_MAX:
+                value, has_value = 1.0, at(text, end) == COLON
+                if has_value:
+                    value, end = read_number(text, end + 1, not rules.scikit_learn)
+                if _ends_well(text, end) and (has_value or rules.bare_indices):
+                    indices[filled], values[filled], run = index - base, value, 1
                     status = t.OK if indices[filled] == index - base else t.NEEDS_INT64
         if status != t.OK:
             break
@@ -133,6 +138,15 @@ def _read_comment(text: Array, position: int, out: t.Output, row: int) -> tuple[
     return status, end
 
 
+@inline
+def _may_be_row(text: Array, position: int, rules: t.Rules) -> bool:
+    """Whether the `#` that starts a line could be the first letter of its key or its text label."""
+    has_key, following = len(rules.separator) > 0, at(text, position + 1)
+    if is_blank(following) or following == NEWLINE:
+        return has_key and rules.comment_lines == t.ROW
+    return (has_key or rules.labels == t.TEXT) and rules.comment_lines != t.COMMENT
+
+
 @kernel
 def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules, out: t.Output) -> None:
     """Append the lines between `position` and `stop` to `out`. For sampling, `salt + position` identifies a line.
@@ -145,23 +159,18 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
         line = position
         if load_word(text, position) & 0xFFFFFF == _BYTE_ORDER_MARK:  # on any line, since files get joined
             position += 3
-        position = skip_blanks(text, position)
-        is_row = at(text, position) != NEWLINE and at(text, position) != HASH
+        start = position = skip_blanks(text, position)
+        is_row = at(text, start) != NEWLINE or line >= rules.empty_rows_from
+        if at(text, start) == HASH:
+            is_row = _may_be_row(text, start, rules)
         status, width, ascending = t.OK, rules.width, True
-        if not is_row:
-            status, position = _end_of_comment(text, position)
-        elif len(rules.separator) or len(rules.fixed_key):
+        if is_row and (len(rules.separator) or len(rules.fixed_key)):
             status, position = read_key(text, position, rules, out, row)
-            if status == t.OK and rules.width_by_key:
-                first, last = out.key_ends[row], out.key_ends[row + 1]
-                width = width_of_key(out.keys, first, last, rules.known_keys, rules.known_key_ends, rules.known_widths)
-                if width == t.NO_WIDTH:
-                    status = t.KEY_WITHOUT_WIDTH
             position = skip_blanks(text, position)
         if is_row and status == t.OK:
             status, position = read_label(text, position, rules, out, row)
         if is_row and status == t.OK:
-            status, position, ascending = _read_pairs(text, position, stop, rules.index_base, out, row)
+            status, position, ascending = _read_pairs(text, position, stop, rules, out, row)
         if is_row and status == t.OK:
             status, position = _read_comment(text, position, out, row)
         detail = position
@@ -169,14 +178,30 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
             first, last = out.ends[row], out.ends[row + 1]
             if not ascending:
                 indices, values = out.indices[first:last], out.values[first:last]
-                detail = sort_row(indices, values, out.spare_indices, out.spare_values, out.bins)
-                status = t.REPEATED_INDEX if detail >= 0 else t.OK
-            if not ascending and rules.refuse_unsorted:
+                sort_row(indices, values, out.spare_indices, out.spare_values, out.bins)
+                out.ends[row + 1], detail = merge_repeats(out.indices, out.values, first, last, rules.repeated)
+                status = t.REPEATED_INDEX if detail >= 0 and rules.repeated == t.REFUSE else t.OK
+            if not ascending and rules.scikit_learn:
                 status = t.UNSORTED
             elif last > first and out.indices[first] < 0:
                 status = t.INDEX_ZERO
-        if is_row and status == t.OK:
-            status, detail = _fit_width(width, rules.drop_extra, out, row)
+        if is_row and at(text, start) == HASH and status != t.NEEDS_INT64:
+            if rules.comment_lines == t.ROW:
+                is_row = status != t.NO_KEY
+            else:
+                is_row = status == t.OK and (len(rules.separator) > 0 or out.ends[row + 1] > out.ends[row])
+                status = t.COMMENT_OR_ROW
+        if not is_row:
+            out.has_qid[row] = out.has_comment[row] = False
+            status, position = _end_of_comment(text, start)
+        elif status == t.OK:
+            if rules.width_by_key:
+                first, last = out.key_ends[row], out.key_ends[row + 1]
+                width = width_of_key(out.keys, first, last, rules.known_keys, rules.known_key_ends, rules.known_widths)
+            if rules.width_by_key and width == t.NO_WIDTH:
+                status = t.KEY_WITHOUT_WIDTH
+            else:
+                status, detail = _fit_width(width, rules.drop_extra, out, row)
         if status != t.OK:
             fault = 3 * out.counts[t.FAULTS]
             out.faults[fault], out.faults[fault + 1], out.faults[fault + 2] = line, status, detail
@@ -189,6 +214,7 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
             if rules.keep_below != KEEP_ALL:
                 first, last, place = out.ends[row], out.ends[row + 1], wrapping_add(salt, line)
                 out.ends[row + 1] = _sample(out.indices, out.values, first, last, place, rules.keep_below)
+            out.line_starts[row] = line
             row += 1
         position += 1
     out.counts[t.ROWS] = row

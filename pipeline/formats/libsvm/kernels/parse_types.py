@@ -6,10 +6,17 @@ from pipeline.compiled.primitives import Array
 
 MAX_KEY_BYTES = 4096
 INT32_MAX = 2**31 - 1
+INT64_MAX = 2**63 - 1
 NO_WIDTH = -1
 
 LABEL_KINDS = ("number", "binary", "multi", "text", "none")
 NUMBER, BINARY, MULTI, TEXT, NONE = range(5)
+
+REPEATS = ("error", "sum", "last")
+REFUSE, SUM, LAST = range(3)
+
+COMMENT_LINES = (None, True, False)
+ASK, COMMENT, ROW = range(3)  # for a line that starts with `#` and could be a row
 
 # A line's status. With each fault comes one number: the position of the token at fault, unless noted.
 (
@@ -19,6 +26,7 @@ NUMBER, BINARY, MULTI, TEXT, NONE = range(5)
     LONG_KEY,
     KEY_NOT_UTF8,
     KEY_WITHOUT_WIDTH,
+    COMMENT_OR_ROW,
     BAD_LABEL,
     LABEL_PAST_WIDTH,
     BAD_QID,
@@ -30,7 +38,7 @@ NUMBER, BINARY, MULTI, TEXT, NONE = range(5)
     REPEATED_INDEX,  # the column
     INDEX_PAST_WIDTH,  # the column
     NEEDS_INT64,  # no fault of the line: parse again into wider arrays
-) = range(17)
+) = range(18)
 
 # Slots of `Output.counts`.
 ROWS, FAULTS, DROPPED = range(3)
@@ -42,12 +50,15 @@ class Rules(NamedTuple):
     separator: Array  # bytes; empty for plain input
     separator_is_guessed_tab: bool
     fixed_key: Array  # bytes: the key of every line, where the lines have none of their own
+    comment_lines: int
+    empty_rows_from: int  # the position from which an empty line is a row
     labels: int
     num_labels: int  # or NO_WIDTH
-    any_multi_label: bool  # allow any number in a label list
     weights: bool
     index_base: int
-    refuse_unsorted: bool
+    repeated: int
+    bare_indices: bool
+    scikit_learn: bool
     width: int  # of every key, or NO_WIDTH
     width_by_key: bool
     known_keys: Array  # sorted and joined
@@ -66,6 +77,7 @@ class Output(NamedTuple):
 
     counts: Array
     faults: Array  # three numbers each: the line's position, the status, and the status's number
+    line_starts: Array
     ends: Array
     indices: Array
     values: Array

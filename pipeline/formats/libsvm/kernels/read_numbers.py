@@ -39,14 +39,14 @@ from pipeline.formats.libsvm.kernels.digits import (
     split_exponent,
     split_number,
 )
+from pipeline.formats.libsvm.kernels.parse_types import INT64_MAX
 from pipeline.formats.libsvm.kernels.powers import TENS
 
 NO_NUMBER = -1
-INT64_MAX = 2**63 - 1
 
 _DIGITS_THAT_MATTER = 800  # a tie between two doubles has at most 768
 _LOWER_WORD = int.from_bytes(bytes([LOWER_CASE] * 8), "little")
-_NAN, _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"nan", b"inf", b"infinity"))
+_NA, _NAN, _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"NA", b"nan", b"inf", b"infinity"))
 
 
 @helper
@@ -131,8 +131,8 @@ def _read_any_magnitude(text: Array, start: int) -> tuple[float, int]:
 
 
 @helper
-def read_number(text: Array, position: int) -> tuple[float, int]:
-    """Any number, after any blanks."""
+def read_number(text: Array, position: int, allow_na: bool) -> tuple[float, int]:
+    """Any number, after any blanks. `NA` is R's missing value."""
     never_inline()
     position = skip_blanks(text, position)
     start = after_sign(text, position)
@@ -144,16 +144,18 @@ def read_number(text: Array, position: int) -> tuple[float, int]:
     end = start + length + exponent_length
     if not (length and is_exact and ends_token(following)):
         value, end = _read_any_magnitude(text, start)
+        if end == NO_NUMBER and allow_na and load_word(text, position) & 0xFFFF == _NA:
+            return nan, position + 2
     return -value if at(text, position) == MINUS else value, end
 
 
 @inline
-def read_label_number(text: Array, start: int) -> tuple[float, int]:
+def read_label_number(text: Array, start: int, allow_na: bool) -> tuple[float, int]:
     """As `read_number`, but quickest on the small whole numbers that most labels are."""
     position = after_sign(text, start)
     count = trailing_zeros(~mask_between(text, position, ZERO, NINE))
     following = at(text, position + count)
     if not below(count - 1, 8) or following == POINT or following | LOWER_CASE == E:
-        return read_number(text, start)
+        return read_number(text, start, allow_na)
     value = float(eight_digits(load_word(text, position) << (64 - 8 * count)))
     return choose(at(text, start) == MINUS, -value, value), position + count

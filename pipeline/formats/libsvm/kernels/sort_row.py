@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.compiled.jit import helper, inline
 from pipeline.compiled.primitives import Array, copy_bytes, never_inline
+from pipeline.formats.libsvm.kernels.parse_types import SUM
 
 RADIX = 256
 _SHORT_ROW = 160
@@ -40,15 +41,15 @@ def _order_by_byte(indices: Array, values: Array, to_indices: Array, to_values: 
 
 
 @helper
-def sort_row(indices: Array, values: Array, spare_indices: Array, spare_values: Array, bins: Array) -> int:
-    """Sort in place, and return an index that is repeated, or -1. If an index is negative, just put one first."""
+def sort_row(indices: Array, values: Array, spare_indices: Array, spare_values: Array, bins: Array) -> None:
+    """A stable sort, in place. If an index is negative, just put one first."""
     never_inline()
     bits = 0
     for item in range(len(indices)):
         bits |= indices[item]
     if bits < 0:
         indices[0] = -1
-        return -1
+        return
     shift = 0
     bits |= 1
     while bits:
@@ -61,7 +62,18 @@ def sort_row(indices: Array, values: Array, spare_indices: Array, spare_values: 
             shift += 8
         copy_bytes(indices, 0, spare_indices, 0, len(indices) * indices.itemsize)
         copy_bytes(values, 0, spare_values, 0, len(values) * values.itemsize)
-    for item in range(1, len(indices)):
-        if indices[item] == indices[item - 1]:
-            return indices[item]
-    return -1
+
+
+@helper
+def merge_repeats(indices: Array, values: Array, start: int, stop: int, repeated: int) -> tuple[int, int]:
+    """Leave each index of a sorted row once. Returns the row's new end, and the first repeated index or -1."""
+    never_inline()
+    last, first_repeat = start, -1
+    for item in range(start + 1, stop):
+        if indices[item] != indices[last]:
+            last += 1
+            indices[last], values[last] = indices[item], values[item]
+        else:
+            values[last] = values[last] + values[item] if repeated == SUM else values[item]
+            first_repeat = indices[item] if first_repeat < 0 else first_repeat
+    return last + 1, first_repeat

@@ -43,7 +43,7 @@ def _write_text(text: Array, position: int, column: Ragged, row: int) -> int:
 
 
 @kernel
-def write_lines(columns: Columns, rows: int, index_base: int, text: Array) -> int:
+def write_lines(columns: Columns, rows: int, index_base: int, pad_empty: bool, text: Array) -> int:
     """Write a line for each row, and return the length of the text."""
     position = 0
     for row in range(rows):
@@ -72,6 +72,9 @@ def write_lines(columns: Columns, rows: int, index_base: int, text: Array) -> in
             position = write_integer(text, position, columns.indices.items[item] + index_base)
             put(text, position, COLON)
             position = write_number(text, position + 1, columns.values.items[item])
+        if pad_empty and columns.indices.ends[row] == columns.indices.ends[row + 1]:
+            put(text, position, SPACE)
+            position += 1
         if len(columns.has_comment) and columns.has_comment[row]:
             put_word(text, position, SPACE | HASH << 8 | SPACE << 16)
             position = _write_text(text, position + 3, columns.comments, row)

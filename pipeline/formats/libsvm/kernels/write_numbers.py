@@ -1,4 +1,4 @@
-"""Numbers to text: what `repr` gives, less a trailing `.0`.
+"""Numbers to text: what `repr` gives, less a trailing `.0`, and `NaN` and `Infinity` as Java spells them.
 
 Each writer returns the position after its text, and may scribble on up to SLACK bytes past that.
 """
@@ -24,7 +24,9 @@ from pipeline.formats.libsvm.kernels.powers import SIGNIFICANDS, SMALLEST_POWER,
 LONGEST_NUMBER = 24  # -1.2345678901234567e-308
 SLACK = 32
 
-_ZEROS, _SMALL, _NAN, _INF = (int.from_bytes(word, "little") for word in (b"00000000", b"0.000000", b"nan", b"inf"))
+_ZEROS, _SMALL, _NAN, _INFINITY = (
+    int.from_bytes(word, "little") for word in (b"00000000", b"0.000000", b"NaN", b"Infinity")
+)
 _E = ord("e")
 
 
@@ -115,8 +117,8 @@ def write_number(text: Array, position: int, value: float) -> int:
     put(text, position, MINUS)
     position += (bits < 0) & (value == value)
     if exponent == 0x7FF:
-        put_word(text, position, _NAN if fraction else _INF)
-        return position + 3
+        put_word(text, position, _NAN if fraction else _INFINITY)
+        return position + (3 if fraction else 8)
     value = abs(value)
     if value < 1e15 and value == int(value):
         return write_integer(text, position, int(value))
