@@ -41,6 +41,14 @@ def strings(items: Sequence[str]) -> pa.Array:
     return to_strings(offsets_of(np.array([*map(len, encoded)], np.int64)), np.frombuffer(b"".join(encoded), np.uint8))
 
 
+def positions(rows: Sequence[int]) -> pa.Array:
+    return to_arrow(np.array(rows, np.int64))
+
+
+def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    return array if array.type == kind else array.cast(kind)
+
+
 def search(ascending: pa.Array, item: str) -> tuple[int, bool]:
     """Where a string belongs among sorted strings, and whether it is there."""
     place = bisect_left(range(len(ascending)), item, key=lambda position: ascending[position].as_py())
@@ -53,6 +61,16 @@ def inexact_integer(values: Array) -> int | None:
         return None
     large = values[np.abs(values.astype(np.float64)) >= 2**53]
     return next((value for value in map(int, large) if float(value) != value), None)
+
+
+def narrow_into(target: Array, values: Array) -> None:
+    """Copy doubles into floats of either size. A finite value that float32 cannot hold is an error."""
+    with np.errstate(over="raise", under="ignore", invalid="ignore"):
+        try:
+            target[:] = values
+        except FloatingPointError:
+            largest = max(values[np.isfinite(values)].tolist(), key=abs)
+            raise ValueError(f"the value {largest!r} is too large for float32; read it as float64") from None
 
 
 def offsets_of(lengths: Array) -> Array:

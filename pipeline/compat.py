@@ -28,7 +28,8 @@ from pipeline.rows.examples import Examples
 from pipeline.scheduling import execution
 from pipeline.storage import lines
 from pipeline.storage.files import BytesFile, File
-from pipeline.storage.places import LocalPlace
+from pipeline.storage.listing import Listing, Root
+from pipeline.storage.places import UNREADABLE, LocalPlace
 
 __all__ = ["dump_svmlight_file", "load_svmlight_file", "load_svmlight_files"]
 
@@ -98,7 +99,7 @@ def load_svmlight_files(
 
 
 def _load(file: File, options: Options, dtype: Any) -> Examples:
-    source = TextSource([file], options)
+    source = TextSource([Listing(Root(file.place, UNREADABLE), [file])], vars(options))
     value_type = np.dtype(np.float32 if dtype == np.float32 else np.float64)
     return collect(source, None, value_type, for_scikit_learn=True)
 

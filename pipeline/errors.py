@@ -1,5 +1,9 @@
 """The exceptions and the warning that vecpipe raises."""
 
+import inspect
+import os
+import warnings
+
 
 def printable(text: str) -> str:
     """Escape what a terminal would act on, or not show."""
@@ -63,7 +67,15 @@ class ClusterError(RuntimeError):
 
 
 class DataLeftOutWarning(UserWarning):
-    """Lines were skipped, or features dropped, as the options allowed."""
+    """Lines, values, columns or keys were left out, as the call allowed."""
+
+
+def warn_left_out(message: str) -> None:
+    """Warn at the line of the user's program that called vecpipe."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DataLeftOutWarning, stacklevel=level)
 
 
 def describe_left_out(skipped: int, dropped: int) -> str:

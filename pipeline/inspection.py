@@ -11,8 +11,9 @@ from pipeline.formats.objectfile import header
 from pipeline.grid import npy, stats, stored
 from pipeline.grid.sources import Reading, open_grid
 from pipeline.rows.survey import NO_INDEX, Survey
-from pipeline.storage import files, parquet
-from pipeline.storage.files import Paths
+from pipeline.storage import parquet
+from pipeline.storage.footers import read_footers
+from pipeline.storage.listing import Paths, find_roots, first_file, list_input
 from pipeline.storage.places import StorageOptions
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _KEYS_AT_ONCE = 50_000
 
 def kind_of(paths: Paths, storage_options: StorageOptions) -> str:
     """By the content of the first file."""
-    file = next(filter(None, (files.first_file(*root) for root in files.find_roots(paths, storage_options))), None)
+    file = next(filter(None, map(first_file, find_roots(paths, storage_options))), None)
     head = file.read(0, 64) if file else b""
     if head.startswith(npy.MAGIC) or (head.startswith(header.MAGIC) and b"org." in head[4:10]):
         return GRID
@@ -44,7 +45,7 @@ def of_grid(paths: Paths, kind: str, reading: Reading) -> dict[str, Any]:
         return {"format": kind, **stats.describe(open_grid(paths, reading))}
     if reading.transpose:
         raise OptionError("only an object file or a .npy file can be transposed")
-    found = files.data_files(files.find_roots(paths, reading.storage_options))
+    found = [footer.file for listing in list_input(paths, reading.storage_options) for footer in read_footers(listing)]
     return {"format": kind, **stats.describe(stored.open_parquet(found))}
 
 

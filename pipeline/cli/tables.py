@@ -86,7 +86,16 @@ def _labels(entry: dict[str, Any], ascii_only: bool) -> str:
     for shade, count in zip(shades, counts.values(), strict=False):
         seen += count
         bar += shade * (round(_BAR_CELLS * seen / total) - len(bar))
-    return f"{bar} " + "  ".join(f"{label}: {count / total:.0%}" for label, count in counts.items())
+    return f"{bar} " + "  ".join(f"{label}: {_share(label, count, total)}" for label, count in counts.items())
+
+
+def _share(label: str, count: int, total: int) -> str:
+    """Rounding must not hide a rare class, and NaN is no class at all."""
+    return (
+        counted(count, "row")
+        if label == "nan" or count < total / 100
+        else f"{min(count / total, 0.99 + (count == total)):.0%}"
+    )
 
 
 def show_columns(report: dict[str, Any]) -> None:

@@ -19,13 +19,12 @@ from pipeline.dataset.sources.source import Part, Source, exhaust, scan, survey_
 from pipeline.dataset.sources.text_source import TextSource
 from pipeline.errors import OptionError, UnknownKeyError
 from pipeline.formats.libsvm.options import Options, Widths, float_type, require_choice
-from pipeline.formats.vectors import layout as names
 from pipeline.rows.block import Block
 from pipeline.rows.examples import Examples
 from pipeline.rows.survey import Depth, Survey
-from pipeline.scheduling import execution
-from pipeline.storage import files, ranges, staging
-from pipeline.storage.files import Paths
+from pipeline.scheduling import execution, writing
+from pipeline.storage import ranges
+from pipeline.storage.listing import Paths, find_roots, list_input
 from pipeline.storage.places import PathLike, StorageOptions, locate
 
 if TYPE_CHECKING:
@@ -39,12 +38,12 @@ def read_libsvm(
     path: Paths,
     *,
     key_sep: str | Literal[False] | None = None,
-    index_base: int = 0,
+    index_base: int | None = None,
     num_features: Widths = None,
     extra_features: str = "error",
-    labels: str = "number",
+    labels: str | None = None,
     num_labels: int | None = None,
-    weights: bool = False,
+    weights: bool | None = None,
     comment_lines: bool | None = None,
     repeated: str = "error",
     bare_indices: bool = False,
@@ -59,10 +58,10 @@ def read_libsvm(
     """Keyed or plain LibSVM text, from a path, folder, glob or URL, or a list of them. Only the listing is done now.
 
     key_sep: what ends a line's key. By default Ctrl-A or a tab, from the first data line; False means no keys.
-    index_base: 0 or 1, the index of the first column. It is never guessed.
+    index_base: 0 (the default) or 1, the index of the first column. It is never guessed.
     num_features: one width, or `{key: width}` such as a training set's `num_features()`.
     extra_features: "error" or "drop", for an index past a given width.
-    labels: "number", "binary" (above 0 is 1, all else 0), "multi" (comma lists), "text" or "none".
+    labels: "number" (the default), "binary" (above 0 is 1, all else 0), "multi" (comma lists), "text" or "none".
     num_labels: the width of a multi-label `y`.
     weights: whether the first token is `label:weight`.
     comment_lines: whether a line that starts with `#` and is also a good row is a comment. By default it is an error.
@@ -73,29 +72,25 @@ def read_libsvm(
     on_error: "raise" or "skip". With "skip", `rejects` names a file in which to save the bad lines.
     blocksize, storage_options: bytes in a partition, and options for fsspec.
 
+    What `Dataset.to_libsvm` wrote has its own index base, labels, weights and widths as the defaults.
+
     >>> data = read_libsvm("examples/data/train.libsvm")
     >>> data.num_features()
     {'garden': 12, 'shoes': 8, 'toys': 20}
     >>> data["shoes"].compute().X.shape
     (100, 8)
     """
-    options = Options(
-        key_sep, index_base, num_features, extra_features, labels, num_labels, weights, feature_fraction, seed,
-        on_error, comment_lines, repeated, bare_indices
-    )  # fmt: skip
+    given = {name: value for name, value in locals().items() if name in Options.__annotations__ and value is not None}
+    Options(**given)
     size, value_type = ranges.bytes_in(blocksize), float_type(dtype)
     if rejects is not None and on_error != "skip":
         raise OptionError('rejects saves the lines that on_error="skip" leaves out, so it needs that option')
-    listings = [files.list_root(*root) for root in files.find_roots(path, storage_options)]
-    inputs = [file for listing in listings for file in listing.files]
-    keys_by_path: dict[str, str] = {}
-    for listing in listings if key_sep is not False else ():
-        keys_by_path |= names.keys_of_text_files(listing)
-    keys = {number: key for number, file in enumerate(inputs) if (key := keys_by_path.get(file.place.path))}
+    listings = list_input(path, storage_options)
     rejects_place = None if rejects is None else locate(rejects, storage_options).resolve()
+    source = TextSource(listings, given, size, rejects_place)
     if rejects_place:
-        rejects_file.check_target(rejects_place, inputs)
-    return Dataset(TextSource(inputs, options, size, keys, rejects_place), None, value_type, storage_options)
+        rejects_file.check_target(rejects_place, source.roots, source.files(None))
+    return Dataset(source, None, value_type, storage_options)
 
 
 def read_parquet(
@@ -111,7 +106,7 @@ def read_parquet(
     >>> read_parquet(folder / "stored").keys()
     ['garden', 'shoes', 'toys']
     """
-    source = ParquetSource(files.find_roots(path, storage_options), ranges.bytes_in(blocksize))
+    source = ParquetSource(find_roots(path, storage_options), ranges.bytes_in(blocksize))
     return Dataset(source, None, float_type(dtype), storage_options)
 
 
@@ -130,7 +125,7 @@ class Dataset:
         self._source, self._key, self._dtype, self._storage_options = source, key, dtype, storage_options
 
     def __repr__(self) -> str:
-        inputs = self._source.inputs
+        inputs = self._source.roots
         where = (
             f"{str(inputs[0])!r}{f' and {len(inputs) - 1} more' if len(inputs) > 1 else ''}" if inputs else "nothing"
         )
@@ -184,7 +179,7 @@ class Dataset:
         Rows are grouped on disk, in a folder inside `scratch` that all workers must see. The default is
         Dask's `temporary-directory` setting, or else the system's temporary folder.
         """
-        with staging.scratch(scratch, self._storage_options) as folder:
+        with writing.scratch(scratch, self._storage_options) as folder:
             return map_keys(self._source, self._key, self._dtype, function, folder)
 
     def persist(self) -> "Dataset":

@@ -8,7 +8,7 @@ from pipeline.arrays import Array
 from pipeline.grid.model import Piece
 from pipeline.grid.sources import Reading, open_grid
 from pipeline.scheduling import execution
-from pipeline.storage.files import Paths
+from pipeline.storage.listing import Paths
 from pipeline.storage.places import PathLike, StorageOptions
 
 

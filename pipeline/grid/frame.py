@@ -12,7 +12,7 @@ from pipeline.grid import chunks
 from pipeline.grid.identify import ID_TYPES, Columns, open_named
 from pipeline.grid.model import Piece, Slab
 from pipeline.grid.sources import Reading
-from pipeline.storage.files import Paths
+from pipeline.storage.listing import Paths
 from pipeline.storage.places import PathLike, StorageOptions
 
 

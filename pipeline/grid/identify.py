@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.errors import FormatError, OptionError
 from pipeline.grid.model import MAX_COLUMNS, Grid, Piece, Slab
 from pipeline.grid.sources import Reading, open_grid
-from pipeline.storage.files import Paths
+from pipeline.storage.listing import Paths
 
 Columns = Iterable[Any] | None
 ID_TYPES = {"index": np.int64, "label": np.float64, "row": np.int64}

@@ -10,8 +10,8 @@ from pipeline.grid.model import Grid
 from pipeline.grid.object_file import open_object_file
 from pipeline.grid.transpose import transposed
 from pipeline.scheduling import execution
-from pipeline.storage import files, ranges
-from pipeline.storage.files import File, Paths
+from pipeline.storage import markers, ranges
+from pipeline.storage.listing import Paths, list_input
 from pipeline.storage.places import PathLike, Place, StorageOptions
 
 _PART = re.compile(r"\.?part-(?:[mr]-)?(\d+)(?:\.[.\w]+)?")
@@ -41,24 +41,23 @@ def open_grid(path: Paths, reading: Reading, *, as_index: bool = False, keep_ids
 
 
 def _find_parts(path: Paths, storage_options: StorageOptions) -> list[PartFile]:
-    roots = files.find_roots(path, storage_options)
-    found = files.data_files(roots)
-    beside = {folder: folder.children() for folder in {file.place.parent for file in found}}
-    if len(roots) > 1 or roots[0][1].is_folder:
-        for folder, entries in beside.items():
-            _check_numbers(folder, list(entries))
-
-    def checksums(file: File) -> File | None:
-        folder, name = file.place.parent, f".{file.place.name}.crc"
-        return File.listed(folder / name, beside[folder][name]) if name in beside[folder] else None
-
-    return [PartFile(file, checksums(file)) for file in found]
+    parts = []
+    for listing in list_input(path, storage_options):
+        folders = [*dict.fromkeys(file.place.parent for file in listing.files)]
+        if len(folders) > 1:
+            raise FormatError(str(folders[1]), None, f"this and {folders[0]} are two object files; name one of them")
+        for folder in listing.folders.keys() & folders:
+            _check_numbers(folder, list(listing.folders[folder]))
+        parts += [
+            PartFile(file, listing.beside(file.place.parent, f".{file.place.name}.crc")) for file in listing.files
+        ]
+    return parts
 
 
 def _check_numbers(folder: Place, names: list[str]) -> None:
     """A checksum file whose part is gone shows that even the last part is missing."""
     numbers = {name: int(match[1]) for name in names if (match := _PART.fullmatch(name))}
-    present = sorted(number for name, number in numbers.items() if files.is_data(name))
+    present = sorted(number for name, number in numbers.items() if markers.is_data(name, False))
     for expected, number in enumerate([*present, max(numbers.values(), default=-1) + 1]):
         if number > expected:
             raise FormatError(str(folder), None, f"part-{expected:05} is missing: there is a gap in the part numbers")

@@ -14,7 +14,7 @@ from pipeline.grid import strips
 from pipeline.grid.model import SLAB_BYTES, Grid, rows_in
 from pipeline.grid.object_file import RecordRange
 from pipeline.grid.strips import Strip
-from pipeline.scheduling import execution
+from pipeline.scheduling import execution, writing
 from pipeline.scheduling.cluster import unseen_error
 from pipeline.storage import staging
 from pipeline.storage.files import File
@@ -22,7 +22,7 @@ from pipeline.storage.places import PathLike, Place, StorageOptions
 
 
 def transposed(grid: Grid, blocksize: int | None, scratch: PathLike | None, storage_options: StorageOptions) -> Grid:
-    folder = staging.create_scratch(scratch, storage_options)
+    folder = writing.create_scratch(scratch, storage_options)
     found: list[Strip] = []
     try:
         by_piece = execution.run_numbered(partial(_strips, folder), grid.pieces, "transposing")
@@ -55,13 +55,13 @@ def _in_place(rows: Rows) -> list[Strip]:
 
 
 def _written_out(rows: Rows, folder: Place, name: str) -> list[Strip]:
-    if not staging.mark(folder).entry():
+    if not staging.heartbeat(folder).entry():
         raise unseen_error("a worker", str(folder))
     work, width, found = folder / staging.WORK, rows.form.width, []
     step = rows_in(SLAB_BYTES, width)
     for first in range(0, len(rows.table), step):
         values = rows.columns(slice(first, first + step)).T
         place = work / f"{name}-{first}"
-        place.write(values.ravel().data, work)  # type: ignore[arg-type]
+        place.write([values.ravel().data], work)
         found.append(Strip(File.at(place), 0, len(values), width, "<f8"))
     return found

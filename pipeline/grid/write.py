@@ -14,11 +14,12 @@ from pipeline.grid import chunks
 from pipeline.grid.identify import ID_TYPES, Columns, column_names, open_named
 from pipeline.grid.model import SLAB_BYTES, Piece, Slab
 from pipeline.grid.sources import Reading
-from pipeline.scheduling import execution
-from pipeline.storage import parquet, staging
-from pipeline.storage.files import Paths, find_roots
+from pipeline.scheduling.writing import Output, output_at
+from pipeline.storage import parquet
+from pipeline.storage.listing import Paths, list_input
+from pipeline.storage.outputs import Part, part_name
 from pipeline.storage.places import PathLike, Place, StorageOptions, locate
-from pipeline.storage.publish import Staging, part_name, publish
+from pipeline.storage.publish import Staging
 
 
 class GridWritten(NamedTuple):
@@ -50,8 +51,8 @@ def write_grid(
         array, names = chunks.by_rows(grid, columns)
         items, schema = array.to_delayed().ravel().tolist(), _schema((), names)
         to_tables = partial(_chunk_tables, schema)
-    with publish(target, [], overwrite) as staged:
-        return _write_parts(items, to_tables, schema, staged, target)
+    with output_at(target, overwrite) as output:
+        return _write_parts(items, to_tables, schema, output)
 
 
 def convert_grid(
@@ -64,11 +65,12 @@ def convert_grid(
     overwrite: bool,
 ) -> GridWritten:
     """What `write_grid(read_grid_frame(...))` writes, without pandas and, where ids allow, in one pass."""
-    inputs = [root for given in (path, index) if given for root, _ in find_roots(given, reading.storage_options)]
-    with publish(target, inputs, overwrite) as staged:
+    listings = [listing for given in (path, index) if given for listing in list_input(given, reading.storage_options)]
+    files = [file for listing in listings for file in listing.files]
+    with output_at(target, overwrite, [listing.root for listing in listings], files) as output:
         grid = open_named(path, reading, columns, index, row_number)
         schema = _schema(grid.ids, grid.names or [])
-        return _write_parts(grid.pieces, partial(_piece_tables, schema), schema, staged, target)
+        return _write_parts(grid.pieces, partial(_piece_tables, schema), schema, output)
 
 
 def _schema(ids: Iterable[str], names: list[str]) -> pa.Schema:
@@ -121,16 +123,13 @@ def _write_parts(
     items: Sequence[Any],
     to_tables: Callable[[Any], Iterable[pa.Table]],
     schema: pa.Schema,
-    staged: Staging,
-    target: Place,
+    output: Output,
 ) -> GridWritten:
-    execution.require_visible(staging.mark(staged.root))
-    writer = _PartWriter(staged, schema, to_tables, max(len(items), 1))
-    counts = execution.run_numbered(writer, items, "writing")
-    rows, size = sum(rows for rows, _ in counts), sum(size for _, size in counts)
-    if not rows:
-        size = writer.write(0, pa.Table.from_batches([], schema), [])[1]
-    return GridWritten(str(target), rows, len(schema), size)
+    writer = _PartWriter(output.staged, schema, to_tables, max(len(items), 1))
+    output.write(writer, items)
+    if not output.parts:
+        output.parts.append(writer.write(0, pa.Table.from_batches([], schema), []))
+    return GridWritten(str(output.target), sum(part.rows for part in output.parts), len(schema), output.size)
 
 
 @dataclass(frozen=True)
@@ -140,26 +139,24 @@ class _PartWriter:
     to_tables: Callable[[Any], Iterable[pa.Table]]
     parts: int
 
-    def __call__(self, number: int, item: Any) -> tuple[int, int]:
-        """The rows and bytes written. A partition with no rows gets no file."""
+    def __call__(self, number: int, item: Any) -> list[Part]:
+        """A partition with no rows gets no file."""
         groups = arrays.gather(self.to_tables(item), SLAB_BYTES)
         first = next(groups, None)
-        return (0, 0) if first is None else self.write(number, first, groups)
+        return [] if first is None else [self.write(number, first, groups)]
 
-    def write(self, number: int, first: pa.Table, rest: Iterable[pa.Table]) -> tuple[int, int]:
+    def write(self, number: int, first: pa.Table, rest: Iterable[pa.Table]) -> Part:
         if first.num_rows and not first.num_columns:
             raise ValueError("the rows have no values, and Parquet cannot hold rows without columns")
         ids = [name for name in self.schema.names if name in ID_TYPES]
         delta = [field.name for field in self.schema if field.type == pa.int64()]
-        rows = 0
-        with self.staged.create(part_name(number, self.parts, parquet.SUFFIX)) as sink:
-            with parquet.open_writer(
-                sink, self.schema, {}, dictionary=_repetitive(first), delta=delta, statistics=ids
-            ) as file:
-                for table in chain([first], rest):
-                    file.write_table(table)
-                    rows += table.num_rows
-            return rows, sink.tell()
+        rows: list[int] = []
+        tables = (rows.append(table.num_rows) or table for table in chain([first], rest))  # type: ignore[func-returns-value]
+        footer, name = {"layout": "grid", "part": number}, part_name(number, self.parts, parquet.SUFFIX)
+        content, checksum = parquet.encode(
+            tables, self.schema, footer, dictionary=_repetitive(first), delta=delta, statistics=ids
+        )
+        return Part(name, self.staged.write(name, [content]), sum(rows), checksum)
 
 
 def _repetitive(table: pa.Table) -> list[str]:

@@ -1,14 +1,4 @@
-"""The columnar block that rows travel in, and ways to rearrange its rows.
-
-A block's table has these columns; all lists and strings are Arrow's large kinds:
-
-    key      string, for keyed input
-    label    double, string, or a list of doubles; absent with labels="none"
-    indices  list of int32 or int64: zero-based columns, ascending
-    values   list of double
-    width    int64: the width that was given for the row, or else the least that holds it before sampling
-    weight, qid, comment   only where some row of the block has one
-"""
+"""The columnar block that rows travel in, and ways to rearrange its rows."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,14 +13,6 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.rows.rearrange import copy_lists, order_by_group
 from pipeline.storage.ranges import ByteRange
-
-OPTIONAL_COLUMNS = {"weight": pa.float64(), "qid": pa.int64(), "comment": pa.large_string()}
-LABEL_TYPES = {
-    "number": pa.float64(),
-    "binary": pa.float64(),
-    "multi": pa.large_list(pa.float64()),
-    "text": pa.large_string(),
-}
 
 
 @dataclass
@@ -70,8 +52,8 @@ def count_values(table: pa.Table) -> int:
 def bytes_before(table: pa.Table) -> Array:
     """Roughly the memory taken by the rows before each row, and before the end."""
     sizes = np.full(table.num_rows, 32)
-    for column in table.columns:
-        if column.type == pa.large_string() or pa.types.is_large_list(column.type):
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.type == pa.large_string() or name in ("indices", "values"):
             item_bytes = 1 if column.type == pa.large_string() else column.type.value_type.byte_width
             sizes += _lengths(column) * item_bytes
     return arrays.offsets_of(sizes)
@@ -120,6 +102,20 @@ def select(table: pa.Table, key: str | None) -> pa.Table:
     matches = pc.equal(arrays.whole(table["key"]), arrays.strings([key])[0])
     rows = arrays.numbers(pc.indices_nonzero(matches)).view(np.int64)
     return table if len(rows) == table.num_rows else take(table, rows)
+
+
+def check_within(table: pa.Table, widths: Array | int) -> None:
+    """Refuse rows that are wider than was counted for them. Indices are sorted, so each row's last one tells."""
+    first = 0
+    for chunk in table["indices"].chunks:
+        offsets, indices = arrays.ragged(chunk)
+        own, first = widths if isinstance(widths, int) else widths[first : first + len(chunk)], first + len(chunk)
+        if len(indices) and np.any((indices.take(offsets[1:] - 1, mode="clip") >= own) & (np.diff(offsets) > 0)):
+            raise changed_input()
+
+
+def changed_input() -> OSError:
+    return OSError("the input changed after its rows were counted; read it again")
 
 
 class Grouping:

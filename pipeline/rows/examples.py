@@ -14,7 +14,8 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
 from pipeline.formats.libsvm.parse import Buffers
-from pipeline.rows.block import LABEL_TYPES, OPTIONAL_COLUMNS, count_values
+from pipeline.rows.block import check_within, count_values
+from pipeline.rows.columns import LABEL_TYPES, OPTIONAL_COLUMNS
 
 _Rest = tuple[int, dict[str, Any]]  # a count of rows, and those of their columns that have no final array
 
@@ -45,6 +46,8 @@ class Form:
 
     def examples(self, tables: Iterable[pa.Table], width: int) -> Examples:
         tables = list(tables)
+        for table in tables:
+            check_within(table, width)
         matrix = Assembly([size_of(tables)], self.dtype, self.labels, width)
         matrix.regions[0].fill(tables)
         return matrix.finish(self, width)
@@ -118,10 +121,9 @@ class Region:
             raise OSError("the input changed while it was being read")
         if indices.itemsize > self._indices.itemsize and indices.max(initial=0) > INT32_MAX:
             raise IndexOverflowError
-        with np.errstate(over="ignore"):
-            # NumPy skips a copy onto itself, which this is where the parser wrote into `space`.
-            self._indices[pairs] = indices
-            self._values[pairs] = values[value_ends[0] : value_ends[-1]]
+        # NumPy skips a copy onto itself, which this is where the parser wrote into `space`.
+        self._indices[pairs] = indices
+        arrays.narrow_into(self._values[pairs], values[value_ends[0] : value_ends[-1]])
         np.add(ends[1:], pairs.start - ends[0], out=self._indptr[1:][rows], casting="unsafe")
         rest = [
             name for name in batch.schema.names if name in OPTIONAL_COLUMNS or (name == "label" and self._y is None)

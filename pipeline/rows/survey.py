@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from pipeline import arrays
 from pipeline.errors import UnknownKeyError
 from pipeline.rows import label_counts
-from pipeline.rows.block import OPTIONAL_COLUMNS, Block, Counters, Grouping
+from pipeline.rows.block import Block, Counters, Grouping
+from pipeline.rows.columns import unify
 
 NO_INDEX = 2**63 - 1
 COUNT_COLUMNS = ("rows", "values", "width", "smallest")
@@ -33,7 +34,7 @@ class Survey:
     """`keys` is sorted, with a row for each key; the one row of plain input has the empty key."""
 
     keys: pa.Table
-    optional_columns: frozenset[str] = frozenset()
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
     num_labels: int = 0
     counters: Counters = field(default_factory=Counters)
     labels: pa.Table | None = None
@@ -85,6 +86,12 @@ def unknown_key(key: str, keys: pa.Array) -> UnknownKeyError:
     return UnknownKeyError(f"no key {key!r}; " + hint.format(", ".join(map(repr, close or [*nearby.values()][:3]))))
 
 
+def agree(found: Survey, known: Survey) -> bool:
+    """Whether a pass has found the rows that an earlier one counted."""
+    names = ["key", *COUNT_COLUMNS]
+    return found.width <= known.width and (not found.keys or found.keys.select(names).equals(known.keys.select(names)))
+
+
 def merge(surveys: list[Survey]) -> Survey:
     if len(surveys) == 1:
         return surveys[0]
@@ -94,7 +101,7 @@ def merge(surveys: list[Survey]) -> Survey:
     labels = [survey.labels for survey in surveys if survey.labels is not None]
     return Survey(
         _merge_keys([survey.keys for survey in surveys if survey.keys.num_rows] or [_NO_KEYS]),
-        frozenset().union(*(survey.optional_columns for survey in surveys)),
+        unify(survey.schema for survey in surveys),
         max(survey.num_labels for survey in surveys),
         counters,
         label_counts.merge(labels) if labels else None,
@@ -161,9 +168,7 @@ class Surveyor:
             table, widths = block.table, arrays.numbers(block.table["width"])
             names = frozenset(table.column_names)
             widest = int(widths.max(initial=0)) if self._depth == Depth.TOTALS else 0
-            totals = Survey(
-                _NO_KEYS, names.intersection(OPTIONAL_COLUMNS), _count_labels(table), block.counters, None, widest
-            )
+            totals = Survey(_NO_KEYS, table.schema, _count_labels(table), block.counters, None, widest)
             self._surveys.append(totals)
             if self._depth != Depth.TOTALS and len(block):
                 wanted = names & ({"key", "label"} if self._depth == Depth.LABELS else {"key"}) | {"width"}

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
+from inspect import isfunction
 from typing import Any, TypeVar
 
 import dask
@@ -59,7 +60,8 @@ def _client() -> Any:
 
 
 def shares_memory() -> bool:
-    return _scheduler() in (dask.threaded.get, dask.local.get_sync)
+    pool = None if _ON_THREADS.get() else dask.config.get("pool", None)
+    return _scheduler() in (dask.threaded.get, dask.local.get_sync) and isinstance(pool, ThreadPoolExecutor | None)
 
 
 def thread_count() -> int:
@@ -79,8 +81,37 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-class _ThreadedBag(dask.bag.Bag):
+class _ThreadedItem(dask.bag.Item):
     __dask_scheduler__ = staticmethod(dask.threaded.get)
+
+
+class _ThreadedBag(dask.bag.Bag):
+    """Dask's bags default to processes, which copy every block and which a script without a main guard cannot use."""
+
+    __dask_scheduler__ = staticmethod(dask.threaded.get)
+
+    def take(self, k: int, npartitions: int = 1, compute: bool = True, warn: bool = True) -> Any:
+        taken = _threaded(dask.bag.Bag.take)(self, k, npartitions, False, warn)
+        return tuple(taken.compute()) if compute else taken
+
+
+def _threaded(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Many of Dask's methods give a plain Bag or Item, whatever they are called on."""
+
+    @wraps(method)
+    def call(*arguments: Any, **options: Any) -> Any:
+        result = method(*arguments, **options)
+        if kind := {dask.bag.Bag: _ThreadedBag, dask.bag.Item: _ThreadedItem}.get(type(result)):
+            result.__class__ = kind
+        return result
+
+    return call
+
+
+for _kind in (_ThreadedBag, _ThreadedItem):
+    for _name, _method in vars(_kind.__mro__[1]).items():
+        if isfunction(_method) and not _name.startswith("_") and _name not in vars(_kind):
+            setattr(_kind, _name, _threaded(_method))
 
 
 @dataclass(frozen=True)
@@ -147,9 +178,11 @@ def run(function: Callable[[Any], Result], items: Sequence[Any], stage: str, che
         return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage)]
 
 
-def run_numbered(function: Callable[[int, Any], Result], items: Sequence[Any], stage: str) -> list[Result]:
-    """Like `run`, but `function` gets the item's number first."""
-    return run(partial(_with_number, function), items, stage)
+def run_numbered(
+    function: Callable[[int, Any], Result], items: Sequence[Any], stage: str, check: Check = None
+) -> list[Result]:
+    """Like `run`, but `function` gets the item's number first. It may write, so it is never run as a check."""
+    return run(partial(_with_number, function), items, stage, check or type)
 
 
 def run_and_fold(
@@ -206,7 +239,7 @@ def _compute(graph: Any, keys: list[Any], stage: str) -> list[Any]:
             progress.listener.begin(stage, len(keys))
             stack.enter_context(Callback(posttask=lambda key, *_: progress.listener.step() if key in wanted else None))
         scheduler = _scheduler()
-        if scheduler is dask.threaded.get and not dask.config.get("pool", None):
+        if scheduler is dask.threaded.get and (_ON_THREADS.get() or not dask.config.get("pool", None)):
             # With a second task queued for each thread, none idles while the scheduling thread waits for a core.
             pool = ThreadPoolExecutor(threads := thread_count(), "vecpipe")
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)

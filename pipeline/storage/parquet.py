@@ -1,21 +1,28 @@
-"""The one Parquet file writer, and opening Parquet files with errors that name them."""
+"""Writing and opening one Parquet file, and the footer by which it says that it is ours."""
 
+import hashlib
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
 from pipeline.errors import FormatError
 from pipeline.storage.files import File
+from pipeline.storage.places import Place
 
 MAGIC = b"PAR1"
 SUFFIX = ".parquet"
+VERSION = 2  # of everything that vecpipe stores
+FOOTER_KEY = "vecpipe"
 
+_NO_CHECKSUM, _NO_SEAL = "-" * 8, "-" * 27
 _SCATTER = np.arange(2048) * 2_654_435_761  # a prime stride, which cannot fall in step with the rows
 
 
@@ -30,17 +37,22 @@ def is_repetitive(values: NDArray[Any], most_distinct: int = 50_000) -> bool:
     return bool(repeats and max(seen, seen * seen / (2 * repeats)) < min(len(values) / 2, most_distinct))
 
 
-def open_writer(
-    sink: pa.NativeFile,
+def encode(
+    row_groups: Iterable[pa.Table],
     schema: pa.Schema,
-    footer: Mapping[str, str],
+    footer: Mapping[str, Any],
     *,
+    metadata: Mapping[str, str] | None = None,
     dictionary: Sequence[str],
     delta: Sequence[str] = (),
     statistics: Sequence[str] | bool = True,
-) -> pq.ParquetWriter:
-    """Columns are named by leaf path, such as `features.indices.list.element`: pyarrow ignores other names."""
-    writer = pq.ParquetWriter(
+) -> tuple[memoryview, int]:
+    """A file's bytes, and the checksum that its footer holds.
+
+    Columns are named by leaf path, such as `features.indices.list.element`: pyarrow ignores other names.
+    """
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(
         sink,
         schema,
         compression="snappy",
@@ -50,9 +62,63 @@ def open_writer(
         write_page_checksum=True,
         write_batch_size=8192,
         store_schema=False,
-    )
-    writer.add_key_value_metadata(dict(footer))
-    return writer
+    ) as writer:
+        for table in row_groups:
+            writer.write_table(table, row_group_size=max(table.num_rows, 1))
+        own = {"version": VERSION, **footer, "checksum": _NO_CHECKSUM, "seal": _NO_SEAL}
+        writer.add_key_value_metadata({**(metadata or {}), FOOTER_KEY: json.dumps(own, separators=(",", ":"))})
+    content = memoryview(sink.getvalue()).cast("B")
+    checksum, start = crc32(content), _find_blank(lambda a, b: content[a:b], len(content), "checksum")
+    content[start : start + len(_NO_CHECKSUM)] = b"%08x" % checksum
+    return content, checksum
+
+
+def _find_blank(read: Callable[[int, int], Any], size: int, field: str) -> int:
+    """Where the value of one of our footer's fields starts in a file."""
+    start, label = size - 8 - int.from_bytes(read(size - 8, size - 4), "little"), b'"%b":"' % field.encode()
+    return start + bytes(read(start, size)).rindex(label) + len(label)
+
+
+def _seal_of(checksums: Iterable[int]) -> str:
+    ordered = np.sort(np.fromiter(checksums, "<u4"))
+    return f"{len(ordered):010} {hashlib.sha256(ordered.data).hexdigest()[:16]}"
+
+
+def seal(checksums: list[int], place: Place) -> None:
+    """Record in one file's footer which files make up its output. That is known only once all are written."""
+    file = File.at(place)
+    place.patch(_find_blank(file.read, file.size, "seal"), _seal_of(checksums).encode())
+
+
+def check_seal(home: Place, footers: list[dict[str, Any]]) -> None:
+    """Given the footers of all the files in an output, refuse it if they are not the files that were written."""
+    seals = [footer["seal"] for footer in footers if footer.get("seal", _NO_SEAL) != _NO_SEAL]
+    expected = _seal_of(int(footer.get("checksum", "0"), 16) for footer in footers)
+    if seals != [expected] and any(footer["version"] > 1 for footer in footers):
+        count = int(seals[0].split()[0]) if seals else len(footers)
+        written = f"it was written as {count} files and has {len(footers)}: " * (count != len(footers))
+        raise FormatError(str(home), None, f"{written}a part is missing, extra, or from another output")
+
+
+def own_footer(file: File, metadata: pq.FileMetaData) -> tuple[dict[str, Any], bool]:
+    """What vecpipe recorded in a file, if anything, and whether the file is still as vecpipe wrote it."""
+    found = metadata.metadata or {}
+    if FOOTER_KEY.encode() not in found:
+        return {}, False
+    try:
+        footer = json.loads(found[FOOTER_KEY.encode()])
+        check_version(footer["version"], file)
+        rows = sum(footer["keys"]["rows"]) if "keys" in footer else metadata.num_rows
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+        raise FormatError(str(file), None, f"the footer is damaged: {error!r}") from None
+    # pyarrow carries our footer along when it rewrites the rows, and adds its schema, which vecpipe never stores.
+    return footer, b"ARROW:schema" not in found and rows == metadata.num_rows
+
+
+def check_version(version: int, file: File) -> None:
+    if version > VERSION:
+        cause = f"format version {version} is newer than this vecpipe reads (version {VERSION}); upgrade vecpipe"
+        raise FormatError(str(file), None, cause)
 
 
 @contextmanager
@@ -62,7 +128,13 @@ def open_reader(file: File) -> Iterator[pq.ParquetFile]:
         buffering = 256 << 10 if file.is_local else 0  # 0 reads a whole column chunk at once
         try:
             with source:
-                yield pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False, buffer_size=buffering)
+                yield pq.ParquetFile(
+                    source,
+                    page_checksum_verification=True,
+                    pre_buffer=False,
+                    buffer_size=buffering,
+                    coerce_int96_timestamp_unit="us",
+                )
         except (pa.ArrowException, OSError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise

@@ -1,10 +1,6 @@
-"""A path on this machine or behind an fsspec URL, with the few operations that vecpipe needs.
-
-Names are always taken literally: only `Place.glob` treats `*`, `?` and `[` as patterns.
-"""
+"""A path on this machine or behind a URL, with the few operations that vecpipe needs. Names are taken literally."""
 
 import errno
-import glob
 import io
 import os
 import posixpath
@@ -13,22 +9,16 @@ import shutil
 import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, NamedTuple, Self, TypeAlias, cast
-
-import pyarrow as pa
-
-from pipeline.storage import credentials
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
-
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
-_EXTRAS |= dict.fromkeys(["http", "https", "webhdfs"], "http")
+Result = TypeVar("Result")
 
 
 class Entry(NamedTuple):
@@ -37,6 +27,8 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int
     version: str
+    modified: float = 0  # in seconds, by the store's clock
+    inode: tuple[int, int] | None = None
 
 
 UNREADABLE = Entry(False, -1, "")  # for a name that leads nowhere, so that reading it is an error and not a silent gap
@@ -70,27 +62,36 @@ class Place(ABC):
     def resolve(self) -> Self:
         return self
 
+    def names_below(self, folder: "Place") -> list[str] | None:
+        """The names that lead here from `folder`, or None if this is outside it."""
+        inner, outer = f"{self}/", f"{str(folder).rstrip('/')}/"
+        return inner.removeprefix(outer).split("/")[:-1] if inner.startswith(outer) else None
+
     @abstractmethod
     def entry(self) -> Entry | None:
         """None if there is nothing here."""
 
     @abstractmethod
     def children(self) -> dict[str, Entry]:
-        """Empty if there is nothing here."""
+        """What a folder holds. A listing that fails raises, as does one of a folder that is not there."""
 
     def names(self) -> list[str]:
-        return list(self.children())
-
-    @abstractmethod
-    def glob(self) -> list[str]: ...
+        """The names in a folder, or none if it is not there."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return os.listdir(self.path) if self.is_local else list(self.children())
+        return []
 
     @abstractmethod
     def open(self, size: int) -> BinaryIO:
         """An unbuffered stream over a file of this size."""
 
     @abstractmethod
-    def create(self, drafts: "Place") -> AbstractContextManager[pa.NativeFile]:
-        """Write a file that appears whole, if the block ends well. `drafts` is a folder on the same filesystem."""
+    def write(self, chunks: Iterable[Any], drafts: "Place") -> int:
+        """Write a file that appears whole or not at all, and give its size. `drafts` is a folder on its filesystem."""
+
+    @abstractmethod
+    def patch(self, offset: int, content: bytes) -> None:
+        """Change some bytes of a file."""
 
     @abstractmethod
     def make_folder(self, parents: bool = False) -> None: ...
@@ -102,23 +103,27 @@ class Place(ABC):
     def remove(self) -> None:
         """Delete the file or the whole folder, if it is there."""
 
-    def walk(self, enter: Callable[[str], bool] = lambda name: True) -> dict[str, Entry]:
-        """The files below this folder, by relative path. `enter` says which subfolders, by name."""
-        files = {}
-        for name, entry in self.children().items():
-            if not entry.is_folder:
-                files[name] = entry
-            elif enter(name):
-                files |= {f"{name}/{inner}": found for inner, found in (self / name).walk(enter).items()}
-        return files
+    def sync(self) -> None:  # noqa: B027
+        """Put a file, or a folder's list of names, on disk. A store has done so when it answers a write."""
+
+    def each(self, action: Callable[[Any], Result], items: Sequence[Any], waits: bool = False) -> list[Result]:
+        """`action` of each item: many at once if each is a request to a store, or otherwise `waits`."""
+        if len(items) < 2 or (self.is_local and not waits):
+            return [action(item) for item in items]
+        with ThreadPoolExecutor(16) as requests:
+            return list(requests.map(action, items))
+
+    def walk(self) -> dict[str, Entry]:
+        """The files and folders below this folder, by relative path."""
+        found = level = self.children()
+        while folders := [name for name, entry in level.items() if entry.is_folder]:
+            inside = zip(folders, self.each(lambda name: (self / name).children(), folders), strict=True)
+            level = {f"{folder}/{name}": entry for folder, entries in inside for name, entry in entries.items()}
+            found = found | level
+        return found
 
     def remove_files(self, names: list[str]) -> None:
-        for name in names:
-            (self / name).remove()
-
-    def write(self, content: bytes, drafts: "Place") -> None:
-        with self.create(drafts) as sink:
-            sink.write(content)
+        self.each(lambda name: (self / name).remove(), names)
 
 
 class LocalPlace(Place):
@@ -130,37 +135,30 @@ class LocalPlace(Place):
         return replace(self, path=Path(self.path).resolve().as_posix())
 
     def entry(self) -> Entry | None:
-        try:
-            status = os.stat(self.path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        size = status.st_size if stat.S_ISREG(status.st_mode) else -1
-        return Entry(stat.S_ISDIR(status.st_mode), size, str(status.st_mtime_ns))
-
-    def names(self) -> list[str]:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return os.listdir(self.path)
-        return []
+        return _local_entry(self.path)
 
     def children(self) -> dict[str, Entry]:
-        return {name: (self / name).entry() or UNREADABLE for name in self.names()}
-
-    def glob(self) -> list[str]:
-        return glob.glob(self.path, recursive=True)
+        return {name: _local_entry(f"{self.path}/{name}") or UNREADABLE for name in os.listdir(self.path)}
 
     def open(self, size: int) -> BinaryIO:
         return cast(BinaryIO, io.FileIO(self.path))
 
-    @contextmanager
-    def create(self, drafts: Place) -> Iterator[pa.NativeFile]:
+    def write(self, chunks: Iterable[Any], drafts: Place) -> int:
         draft = drafts / f".draft-{uuid.uuid4().hex}"
         try:
-            with pa.OSFile(os.fsencode(draft.path), "wb") as sink:
-                yield sink
+            with open(draft.path, "xb") as file:
+                file.writelines(chunks)
+                size = file.tell()
             os.replace(draft.path, self.path)
         except BaseException:
             draft.remove()
             raise
+        return size
+
+    def patch(self, offset: int, content: bytes) -> None:
+        with open(self.path, "r+b") as file:
+            file.seek(offset)
+            file.write(content)
 
     def make_folder(self, parents: bool = False) -> None:
         Path(self.path).mkdir(parents=parents, exist_ok=True)
@@ -173,127 +171,24 @@ class LocalPlace(Place):
         with suppress(OSError):
             os.unlink(self.path)
 
+    def sync(self) -> None:
+        is_folder = os.path.isdir(self.path)
+        if not is_folder or os.name == "posix":  # Windows cannot open a folder
+            descriptor = os.open(self.path, os.O_RDONLY if is_folder else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
-@dataclass(frozen=True)
-class RemotePlace(Place):
-    fs: Any = field(repr=False)
-    secrets: tuple[str, ...] = field(repr=False)
 
-    def __str__(self) -> str:
-        return credentials.hide_in_url(self.fs.unstrip_protocol(self.path))
-
-    __repr__ = __str__
-
-    @property
-    def can_rename(self) -> bool:
-        return self.fs.protocol in ("hdfs", "webhdfs") or bool({"hdfs", "webhdfs"} & set(self.fs.protocol))
-
-    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        with credentials.hidden(str(self), self.secrets):
-            self.fs.invalidate_cache()
-            return getattr(self.fs, method)(*arguments, **options)
-
-    def entry(self) -> Entry | None:
-        with suppress(FileNotFoundError):
-            return _remote_entry(self._call("info", self.path))
+def _local_entry(path: str) -> Entry | None:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-
-    def children(self) -> dict[str, Entry]:
-        with suppress(FileNotFoundError):
-            return self._relative(self._call("ls", self.path, detail=True))
-        return {}
-
-    def walk(self, enter: Callable[[str], bool] = lambda name: True) -> dict[str, Entry]:
-        found = self._relative(self._call("find", self.path, detail=True).values())
-        return {name: entry for name, entry in found.items() if all(map(enter, name.split("/")[:-1]))}
-
-    def _relative(self, listing: Any) -> dict[str, Entry]:
-        prefix = self.path.rstrip("/") + "/"
-        # Object stores mark folders with empty objects whose names end in a slash.
-        inside = (info for info in listing if info["name"].startswith(prefix) and not info["name"].endswith("/"))
-        return {info["name"].removeprefix(prefix): _remote_entry(info) for info in inside}
-
-    def glob(self) -> list[str]:
-        return self._call("glob", self.path)
-
-    def open(self, size: int) -> BinaryIO:
-        return cast(BinaryIO, _RangedReads(self, size))
-
-    def read(self, start: int, stop: int) -> bytes:
-        return self._call("cat_file", self.path, start=start, end=stop)
-
-    @contextmanager
-    def create(self, drafts: Place) -> Iterator[pa.NativeFile]:
-        # An fsspec file commits when it is closed, even after an error, so nothing is sent until the end.
-        sink = pa.BufferOutputStream()
-        yield sink
-        self._call("pipe_file", self.path, sink.getvalue().to_pybytes())
-
-    def make_folder(self, parents: bool = False) -> None:
-        if not self.fs.async_impl:  # the object stores, where this would make a bucket
-            self._call("makedirs", self.path, exist_ok=True)
-
-    def rename(self, to: Place) -> None:
-        self._call("mv", self.path, to.path)
-
-    def copy_files(self, names: list[str], to: Place) -> None:
-        """Copy within the store: no data passes through this process."""
-        for folder in {(to / name).parent for name in names}:
-            folder.make_folder()
-        _each(lambda name: self._call("cp_file", (self / name).path, (to / name).path), names)
-
-    def remove_files(self, names: list[str]) -> None:
-        def remove_file(name: str) -> None:
-            with suppress(FileNotFoundError):
-                self._call("rm_file", (self / name).path)
-
-        _each(remove_file, names)
-
-    def remove(self) -> None:
-        self.parent.remove_files([f"{self.name}/{name}" for name in self.walk()])
-        if self.entry():
-            with suppress(FileNotFoundError):
-                self._call("rm", glob.escape(self.path), recursive=True)
-
-
-class _RangedReads(io.RawIOBase):
-    """One request for each read, of exactly the bytes asked for."""
-
-    def __init__(self, place: RemotePlace, size: int) -> None:
-        self._place, self._size, self._position = place, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._position)
-        if length <= 0:
-            return 0
-        content = self._place.read(self._position, self._position + length)
-        if len(content) != length:
-            raise OSError(errno.EIO, f"asked for a range of {length} bytes and got {len(content)}", str(self._place))
-        memoryview(buffer).cast("B")[:length] = content
-        self._position += length
-        return length
-
-
-def _each(action: Callable[[str], Any], names: list[str]) -> None:
-    with ThreadPoolExecutor(16) as requests:
-        list(requests.map(action, names))
-
-
-def _remote_entry(info: dict[str, Any]) -> Entry:
-    marks = ("ETag", "etag", "generation", "mtime", "modificationTime", "last_modified", "created")
-    version = next((str(info[mark]) for mark in marks if info.get(mark)), "")
-    size = info.get("size")
-    return Entry(info["type"] == "directory", -1 if size is None else size, version)
+    size = status.st_size if stat.S_ISREG(status.st_mode) else -1
+    inode = (status.st_dev, status.st_ino) if status.st_ino else None
+    return Entry(stat.S_ISDIR(status.st_mode), size, str(status.st_mtime_ns), status.st_mtime, inode)
 
 
 def locate(path: PathLike, storage_options: StorageOptions = None) -> Place:
@@ -301,20 +196,9 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Place:
     url = os.fspath(path)
     if not url:
         raise FileNotFoundError(errno.ENOENT, "the path is empty", url)
-    if "://" not in url or url.startswith("file://"):
-        return LocalPlace(Path(os.path.expanduser(url.removeprefix("file://"))).absolute().as_posix())
-    import fsspec
+    local = re.sub(r"^file:(//localhost(?=/)|//|(?=/))", "", url)
+    if local != url or "://" not in url:
+        return LocalPlace(Path(os.path.expanduser(local)).absolute().as_posix())
+    from pipeline.storage.remote import locate_url
 
-    secrets = credentials.find(url, storage_options or {})
-    try:
-        with credentials.hidden(credentials.hide_in_url(url), secrets):
-            fs, inner = fsspec.url_to_fs(re.sub("^s3n://", "s3://", url), **(storage_options or {}))
-    except ImportError as error:
-        protocol = url.partition("://")[0]
-        extra = (
-            f"install vecpipe's {_EXTRAS[protocol]} extra, vecpipe[{_EXTRAS[protocol]}]"
-            if protocol in _EXTRAS
-            else error
-        )
-        raise ImportError(f"{protocol}:// needs a driver: {extra}") from None
-    return RemotePlace(inner.rstrip("/"), fs, secrets)
+    return locate_url(url, storage_options or {})

@@ -151,7 +151,7 @@ def test_a_path_need_not_be_utf8(write):
 
 
 def newer(path):
-    path.write_bytes(path.read_bytes().replace(b'{"version":1,', b'{"version":2,'))
+    path.write_bytes(path.read_bytes().replace(b'{"version":2,', b'{"version":3,'))
 
 
 @LAYOUTS

@@ -55,7 +55,8 @@ def test_a_folder_per_key_reads_back_with_its_keys(write, tmp_path):
 
 def test_one_key_gives_plain_text_in_the_base_asked_for(write, tmp_path):
     pipeline.read_libsvm(write("a\x011 0:1\nb\x012 0:2\n"))["b"].to_libsvm(tmp_path / "out", index_base=1)
-    assert tree(tmp_path / "out") == {"_SUCCESS": b"", "part-00000.libsvm": b"2 1:2\n"}
+    assert tree(tmp_path / "out").keys() == {"_SUCCESS", "_vecpipe.json", "part-00000.libsvm"}
+    assert tree(tmp_path / "out")["part-00000.libsvm"] == b"2 1:2\n"
 
 
 @pytest.mark.parametrize(

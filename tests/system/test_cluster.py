@@ -139,12 +139,12 @@ def die_once(folder, module, name):
         ("convert", "pipeline.dataset.sources.text_source", "Parsed"),
         ("convert", "pipeline.dataset.grouping.spill", "write"),
         ("convert", "pipeline.rows.survey", "_merge_keys"),
-        ("convert", "pipeline.storage.parquet", "open_writer"),
+        ("convert", "pipeline.storage.parquet", "encode"),
         ("convert", "pipeline.dataset.sinks.write_parquet", "_Writer.write_file"),
         ("map_keys", "pipeline.dataset.grouping.spill", "read"),
         ("inspect", "pipeline.rows.label_counts", "count"),
         ("grid", "pipeline.grid.object_file", "RecordRange.counted"),
-        ("grid", "pipeline.storage.parquet", "open_writer"),
+        ("grid", "pipeline.storage.parquet", "encode"),
     ],
 )
 def test_a_worker_killed_in_any_stage_loses_and_doubles_nothing(cluster, write, tmp_path, job, module, name):

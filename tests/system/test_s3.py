@@ -99,7 +99,7 @@ def test_a_failed_overwrite_leaves_the_old_output(s3, write):
 def test_a_kill_inside_the_commit_is_noticed_and_a_rerun_mends_it(s3, tmp_path, to):
     store, url, options = s3
     command = ["convert", TRAIN, f"{url}/out [1]", "--to", to, *flags(options)]
-    with signalled(signal.SIGKILL, ("pipeline.storage.places", "RemotePlace", "remove_files", 2), *command) as process:
+    with signalled(signal.SIGKILL, ("pipeline.storage.remote", "RemotePlace", "copy_files", 0), *command) as process:
         assert process.wait() == -signal.SIGKILL
     assert "did not finish" in vecpipe("inspect", f"{url}/out [1]", *flags(options), status=1).stderr
     assert len(names(store, url)) == 2

@@ -1,6 +1,7 @@
 """Files of rows sorted by key, in pages that can be read on their own."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,11 +59,15 @@ def sort(table: pa.Table) -> SortedRows:
 def write(rows: SortedRows, folder: Place, name: str, page_bytes: int) -> Spill:
     pages = block.cut_by_size(rows.table, page_bytes)
     ends = [0]
-    with (folder / name).create(folder) as sink:
+
+    def streams() -> Iterator[pa.Buffer]:
         for start, stop in pages:
-            with pa.ipc.new_stream(sink, rows.table.schema) as stream:
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.table.schema) as stream:
                 stream.write_table(rows.table[start:stop])
-            ends.append(sink.tell())
+            ends.append(ends[-1] + sink.tell())
+            yield sink.getvalue()
+
+    (folder / name).write(streams(), folder)
     firsts, lasts = np.searchsorted(rows.ends, np.transpose(pages) - [[0], [1]], "right") - 1
     return Spill(name, np.array(ends), rows.keys.take(arrays.to_arrow(firsts)), rows.keys.take(arrays.to_arrow(lasts)))
 

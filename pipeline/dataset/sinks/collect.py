@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.dataset.sources.source import Part, Source, scan
+from pipeline.rows.columns import OPTIONAL_COLUMNS
 from pipeline.rows.examples import Assembly, Examples, Form, IndexOverflowError, Region, size_of
 from pipeline.rows.survey import Depth, Survey
 from pipeline.scheduling import execution
@@ -17,7 +18,7 @@ _WORTH_THREADS = 1_000_000  # values
 
 
 def form_of(source: Source, survey: Survey, dtype: np.dtype[Any]) -> Form:
-    return Form(dtype, source.traits.labels, survey.optional_columns, survey.num_labels)
+    return Form(dtype, source.traits.labels, frozenset(survey.schema.names) & {*OPTIONAL_COLUMNS}, survey.num_labels)
 
 
 def collect(source: Source, key: str | None, dtype: np.dtype[Any], for_scikit_learn: bool = False) -> Examples:

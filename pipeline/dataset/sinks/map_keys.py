@@ -45,7 +45,7 @@ class _Apply:
 def map_keys(
     source: Source, key: str | None, dtype: np.dtype[Any], function: Callable[[Any, Examples], Any], scratch: Place
 ) -> dict[Any, Any]:
-    execution.require_visible(staging.mark(scratch))
+    execution.require_visible(staging.heartbeat(scratch))
     shuffled = shuffle(source, key, scratch / staging.WORK)
     survey = shuffled.survey
     form = form_of(source, survey, dtype)

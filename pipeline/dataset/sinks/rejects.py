@@ -11,13 +11,16 @@ from pipeline.formats.libsvm.dialect import Dialect
 from pipeline.scheduling import execution
 from pipeline.storage import lines
 from pipeline.storage.files import File
+from pipeline.storage.listing import Root
 from pipeline.storage.places import Place
 
 _START = b'{"path": '
 
 
-def check_target(place: Place, inputs: list[File]) -> None:
-    """Replace only an earlier rejects file."""
+def check_target(place: Place, roots: list[Root], inputs: list[File]) -> None:
+    """Replace only an earlier rejects file, and put none where it would be read as input."""
+    if any(root.would_read(place) for root in roots):
+        raise FileExistsError(errno.EEXIST, "the rejects file is inside the input; keep it elsewhere", str(place))
     entry = place.entry()
     if entry is None:
         return
@@ -36,14 +39,17 @@ def save(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) 
 
 
 def _write(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) -> None:
-    with place.create(place.parent) as sink:
-        for (file, _), in_file in groupby(faults(), lambda fault: (fault.byte_range.file, fault.byte_range.number)):
-            with lines.LineCounter(file) as counter:
-                for fault in in_file:
-                    record = {
-                        "path": str(file),
-                        "line": counter.line_at(fault.offset),
-                        "cause": explain(fault, dialect),
-                        "text": fault.line.removesuffix(b"\r").decode(errors="surrogateescape"),
-                    }
-                    sink.write(json.dumps(record).encode() + b"\n")
+    place.write(_records(faults, dialect), place.parent)
+
+
+def _records(faults: Callable[[], Iterator[Fault]], dialect: Dialect) -> Iterator[bytes]:
+    for (file, _), in_file in groupby(faults(), lambda fault: (fault.byte_range.file, fault.byte_range.number)):
+        with lines.LineCounter(file) as counter:
+            for fault in in_file:
+                record = {
+                    "path": str(file),
+                    "line": counter.line_at(fault.offset),
+                    "cause": explain(fault, dialect),
+                    "text": fault.line.removesuffix(b"\r").decode(errors="surrogateescape"),
+                }
+                yield json.dumps(record).encode() + b"\n"

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from pipeline import arrays
 from pipeline.dataset.sinks.collect import form_of
 from pipeline.dataset.sources.source import Part, Source, exhaust, scan, survey_of
-from pipeline.formats.vectors.stored import Schema
+from pipeline.formats.vectors.schema import StoredSchema
+from pipeline.rows.block import changed_input, check_within
 from pipeline.rows.examples import Examples, Form
 from pipeline.scheduling import execution
 
@@ -47,7 +48,7 @@ def _examples(form: Form, width: int, key: str | None, part: Part) -> Examples:
 
 @dataclass(frozen=True)
 class _ToPandas:
-    schema: Schema
+    schema: StoredSchema
     widths: pa.Table
     key: str | None
 
@@ -56,14 +57,18 @@ class _ToPandas:
         return pa.concat_tables(stored or [self.schema.arrow.empty_table()]).to_pandas(types_mapper=pd.ArrowDtype)
 
     def _sizes(self, table: pa.Table) -> arrays.Array:
-        if not self.schema.keyed:
-            return np.repeat(arrays.numbers(self.widths["width"]), table.num_rows)
-        return arrays.numbers(self.widths["width"].take(pc.index_in(table["key"], self.widths["key"])))
+        widths = self.widths["width"]
+        if "key" in table.column_names:
+            widths = widths.take(pc.index_in(table["key"], self.widths["key"]))
+        if widths.null_count:
+            raise changed_input()
+        check_within(table, sizes := np.broadcast_to(arrays.numbers(widths), table.num_rows))
+        return sizes
 
 
 def to_frame(source: Source, key: str | None) -> Any:
     import dask.dataframe
 
     survey = survey_of(source, key)
-    convert = _ToPandas(Schema.of(source.traits, survey), survey.keys.select(["key", "width"]), key)
+    convert = _ToPandas(StoredSchema(survey.schema, survey.width >= 2**31), survey.keys.select(["key", "width"]), key)
     return dask.dataframe.from_delayed(execution.delayed(convert, source.parts(key), "rows"), meta=convert(None))

@@ -8,10 +8,8 @@ from pipeline.dataset.grouping.shuffle import shuffle
 from pipeline.dataset.sources.source import Source
 from pipeline.errors import OptionError
 from pipeline.rows.survey import Survey
-from pipeline.scheduling import execution
-from pipeline.storage import staging
+from pipeline.scheduling.writing import Output, output_at
 from pipeline.storage.places import Place
-from pipeline.storage.publish import Staging, publish
 
 
 class Written(NamedTuple):
@@ -30,15 +28,16 @@ def write(
     key: str | None,
     target: Place,
     overwrite: bool,
-    write_shares: Callable[[Staging, Survey, list[Share]], int],
+    write_shares: Callable[[Output, Survey, list[Share]], None],
 ) -> Written:
-    """`write_shares` writes all files, and gives their size."""
+    """`write_shares` writes all files."""
     if source.rejects_place and str(source.rejects_place).startswith(f"{target.resolve()}/"):
         raise OptionError("the rejects file must be outside the output folder, where readers would take it for data")
-    with publish(target, source.inputs, overwrite) as staged:
-        execution.require_visible(staging.mark(staged.root))
-        shuffled = shuffle(source, key, staged.work)
+    with output_at(target, overwrite, source.roots, source.files(key)) as output:
+        shuffled = shuffle(source, key, output.staged.work)
         survey = shuffled.survey
-        size = write_shares(staged, survey, shares(shuffled.buckets(), survey))
+        write_shares(output, survey, shares(shuffled.buckets(), survey))
     keys = survey.keys.num_rows if source.traits.keyed else 0
-    return Written(str(target), survey.total("rows"), keys, size, survey.counters.skipped, survey.counters.dropped)
+    return Written(
+        str(target), survey.total("rows"), keys, output.size, survey.counters.skipped, survey.counters.dropped
+    )

@@ -1,7 +1,6 @@
 """Writing buckets of rows as Parquet."""
 
-import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -12,75 +11,70 @@ from pipeline import arrays
 from pipeline.dataset.grouping.share import Share
 from pipeline.dataset.grouping.spill import SortedRows
 from pipeline.dataset.sources.source import Traits
-from pipeline.formats.vectors import stored
-from pipeline.formats.vectors.layout import folder_name
-from pipeline.formats.vectors.stored import Footer, Schema
+from pipeline.formats.vectors.footer import common_fields
+from pipeline.formats.vectors.schema import StoredSchema
 from pipeline.rows import block
 from pipeline.rows import survey as surveys
 from pipeline.rows.survey import COUNT_COLUMNS, Survey
 from pipeline.scheduling import execution
+from pipeline.scheduling.writing import Output
 from pipeline.storage import parquet
-from pipeline.storage.publish import Staging, part_name
+from pipeline.storage.outputs import Part, folder_name, part_name
+from pipeline.storage.publish import Staging
 
 _INDICES, _VALUES = "features.indices.list.element", "features.values.list.element"
 _FLAT_GROUP_BYTES = 1 << 20  # reading one key of a flat file decodes about this much of other keys
 _FEW_INDICES = 512  # below this many distinct indices, a dictionary is smaller than deltas
 
 
-def write_parquet(traits: Traits, layout: str, staged: Staging, survey: Survey, work: list[Share]) -> int:
+def write_parquet(traits: Traits, layout: str, output: Output, survey: Survey, work: list[Share]) -> None:
     layout = layout if traits.keyed and work else "flat"
+    schema = StoredSchema(survey.schema, survey.width >= 2**31)
+    if layout == "folders" and "partition" in schema.arrow.names:
+        raise ValueError("other readers would confuse the column `partition` with the folders; use the flat layout")
     files = sum(share.keys.num_rows for share in work) if layout == "folders" else max(len(work), 1)
-    footer = Footer(_digest(survey), files, layout, traits.index_base, traits.labels, survey.num_labels, 0, 1, {})
-    writer = _Writer(staged, Schema.of(traits, survey), footer)
-    if work:
-        return sum(execution.run(writer, work, "writing"))
-    no_rows = pa.Table.from_batches([], writer.schema.arrow)
-    return writer.write_file(
-        "", [no_rows], replace(footer, keys=survey.keys.select(["key", *COUNT_COLUMNS]).to_pydict())
-    )
-
-
-def _digest(survey: Survey) -> str:
-    digest = hashlib.sha256()
-    ends, text = arrays.ragged(survey.names)
-    for column in (text[ends[0] :], *map(survey.column, COUNT_COLUMNS)):
-        digest.update(column.data)
-    return digest.hexdigest()[:16]
+    footer = common_fields(survey, schema, traits.index_base, traits.labels) | {"layout": layout, "files": files}
+    writer = _Writer(output.staged, schema, footer)
+    output.write(writer, work)
+    if not work:
+        counts = survey.keys.select(["key", *COUNT_COLUMNS]).to_pydict()
+        output.parts.append(writer.write_file("", [pa.Table.from_batches([], schema.arrow)], 0, 1, counts))
 
 
 @dataclass(frozen=True)
 class _Writer:
     staged: Staging
-    schema: Schema
-    footer: Footer
+    schema: StoredSchema
+    footer: dict[str, Any]
 
-    def __call__(self, share: Share) -> int:
+    def __call__(self, number: int, share: Share) -> list[Part]:
         rows = share.read(self.staged.work)
         widths = arrays.numbers(share.keys["width"])
         table = self.schema.store(rows.table, np.repeat(widths, np.diff(rows.ends)))
         counts = {"key": rows.keys.to_pylist(), "width": widths.tolist()} | _counts(rows)
-        if self.footer.layout == "flat":
-            groups = [table[a:b] for a, b in _row_groups(rows)]
-            return self.write_file("", groups, replace(self.footer, part=share.number, parts=share.count, keys=counts))
-        size = 0
+        if self.footer["layout"] == "flat":
+            return [self.write_file("", [table[a:b] for a, b in _row_groups(rows)], number, share.count, counts)]
+        parts = []
         for group, (start, stop) in enumerate(pairwise(rows.ends.tolist())):
             execution.stop_if_abandoned()
             key, own = counts["key"][group], {name: [column[group]] for name, column in counts.items()}
-            part, parts = share.pieces.get(key, (0, 1))
-            footer = replace(self.footer, part=part, parts=parts, keys=own)
-            size += self.write_file(f"{folder_name(key)}/", [table[start:stop]], footer)
-        return size
+            parts.append(
+                self.write_file(f"{folder_name(key)}/", [table[start:stop]], *share.pieces.get(key, (0, 1)), own)
+            )
+        return parts
 
-    def write_file(self, folder: str, row_groups: list[pa.Table], footer: Footer) -> int:
-        metadata = {stored.FOOTER_KEY: footer.encode(), stored.SPARK_KEY: self.schema.for_spark}
-        with self.staged.create(folder + part_name(footer.part, footer.parts, parquet.SUFFIX)) as sink:
-            encodings = _encodings(row_groups[0])
-            with parquet.open_writer(
-                sink, self.schema.arrow, metadata, **encodings, statistics=["key", "label"]
-            ) as file:
-                for group in row_groups:
-                    file.write_table(group, row_group_size=max(group.num_rows, 1))
-            return sink.tell()
+    def write_file(self, folder: str, groups: list[pa.Table], part: int, parts: int, keys: dict[str, Any]) -> Part:
+        footer, name = (
+            self.footer | {"part": part, "parts": parts, "keys": keys},
+            folder + part_name(part, parts, parquet.SUFFIX),
+        )
+        options: dict[str, Any] = {
+            "metadata": self.schema.metadata,
+            "statistics": ["key", "label"],
+            **_encodings(groups[0]),
+        }
+        content, checksum = parquet.encode(groups, self.schema.arrow, footer, **options)
+        return Part(name, self.staged.write(name, [content]), sum(keys["rows"]), checksum)
 
 
 def _counts(rows: SortedRows) -> dict[str, list[Any]]:
@@ -98,6 +92,7 @@ def _row_groups(rows: SortedRows) -> list[tuple[int, int]]:
 
 def _encodings(table: pa.Table) -> dict[str, list[str]]:
     dictionary = ["key", "label.list.element", "features.type", "features.size", "weight", "qid"]
+    dictionary += [f.name for f in table.schema if f.type == pa.string() and f.name not in ("key", "label", "comment")]
     if not table.num_rows:
         return {"dictionary": dictionary}
     batch = max(table.to_batches(), key=len)

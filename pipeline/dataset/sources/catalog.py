@@ -1,132 +1,81 @@
-"""What the footers of a set of Parquet files say, and whether they form whole datasets."""
+"""A set of Parquet files as one dataset: the columns that they share, and which file column gives each."""
 
 from dataclasses import dataclass
-from itertools import accumulate
-from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from pipeline.dataset.sources.source import Traits
 from pipeline.errors import FormatError
-from pipeline.formats.vectors import stored
-from pipeline.formats.vectors.layout import FOLDER_PREFIX
-from pipeline.formats.vectors.stored import Footer
-from pipeline.rows.block import OPTIONAL_COLUMNS
-from pipeline.scheduling import execution
-from pipeline.storage import parquet
-from pipeline.storage.files import SUCCESS, File, list_root
-from pipeline.storage.places import Entry, Place
+from pipeline.formats.vectors.footer import stored_types
+from pipeline.formats.vectors.schema import VECTOR_FIELDS
+from pipeline.rows import columns
+from pipeline.storage.files import File
+from pipeline.storage.footers import Footer, read_footers
+from pipeline.storage.listing import Root
 
-_FOOTERS_PER_TASK = 256
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_ROLES = {name: name for name in ("features", "key", "label", *columns.OPTIONAL_COLUMNS)}
 
 
-@dataclass(frozen=True)
-class Described:
-    """One file. `footer` is None unless vecpipe wrote it."""
+@dataclass(frozen=True, eq=False)
+class StoredFile:
+    """What a task needs to read a file."""
 
     file: File
-    traits: Traits
-    optional_columns: frozenset[str]
-    group_ends: list[int]  # rows before each row group, and before the end
-    group_values: list[int]
-    footer: Footer | None
-    path_key: str | None  # from a `key=...` folder, as Spark's `partitionBy` writes
+    names: dict[str, str]  # for each column of the file, the block's column that it gives
+    constants: pa.Table  # one row, from the folders' names
 
 
-def describe(file: File) -> Described:
-    with parquet.open_reader(file) as reader:
-        metadata, schema = reader.metadata, reader.schema_arrow
-        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    features = schema.field("features").type if "features" in schema.names else pa.null()
-    if not pa.types.is_struct(features) or [field.name for field in features] != ["type", "size", "indices", "values"]:
-        raise FormatError(str(file), None, f"there is no `features` column of Spark vectors among {schema.names[:9]}")
-    text = (metadata.metadata or {}).get(stored.FOOTER_KEY.encode())
-    footer = Footer.decode(text, str(file)) if text else None
-    index_base = footer.index_base if footer else 0
-    # pyarrow carries the footer along when it rewrites the rows, and adds its schema, which vecpipe never stores.
-    if footer and (b"ARROW:schema" in metadata.metadata or sum(footer.keys["rows"]) != metadata.num_rows):
-        footer = None
-    path_key = None if footer or "key" in schema.names else _path_key(file)
-    traits = Traits(
-        keyed="key" in schema.names or path_key is not None,
-        labels=footer.labels if footer else _label_kind(schema),
-        index_base=index_base,
+class Catalog:
+    def __init__(self, roots: list[Root]) -> None:
+        self.footers = [footer for root in roots for footer in read_footers(root.list(), "features")]
+        folders = {
+            str(footer.file.place.parent): footer.folder_columns for footer in self.footers if footer.folder_columns
+        }
+        if folders:
+            folders = {str(footer.file.place.parent): footer.folder_columns for footer in self.footers}
+        constants, none = columns.from_folders(folders, _ROLES), pa.table({})
+        self.files = [
+            StoredFile(footer.file, _block_names(footer), constants.get(str(footer.file.place.parent), none))
+            for footer in self.footers
+        ]
+        schemas: list[pa.Schema] = []
+        kinds: dict[tuple[bool, bool, str, int], File] = {}
+        by_columns: dict[tuple[pa.Schema, str | None], pa.Schema] = {}
+        for footer, stored in zip(self.footers, self.files, strict=True):
+            own = footer.own or {}
+            if (schema := by_columns.get(alike := (footer.schema, own.get("types")))) is None:
+                schemas.append(schema := by_columns.setdefault(alike, _block_schema(footer, stored)))
+            labels = own["labels"] if own.get("labels") == "binary" else columns.label_kind(schema)
+            base = footer.recorded.get("index_base", 0)
+            kinds.setdefault(("key" in schema.names, "weight" in schema.names, labels, base), footer.file)
+        for file in list(kinds.values())[1:]:
+            cause = f"its keys, labels, weights or index base are not of the same kind as those of {self.files[0].file}"
+            raise FormatError(str(file), None, cause)
+        *_, self.labels, self.index_base = next(iter(kinds), (False, False, "number", 0))
+        self.schema = columns.unify(schemas or [pa.schema([("label", pa.float64())])])
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the footers say each key's counts."""
+        return bool(self.footers) and all(
+            f.own and "key" not in s.constants.column_names for f, s in zip(self.footers, self.files, strict=True)
+        )
+
+
+def _block_names(footer: Footer) -> dict[str, str]:
+    names = footer.schema.names
+    features = footer.schema.field("features").type if "features" in names else pa.null()
+    if not pa.types.is_struct(features) or [field.name for field in features] != VECTOR_FIELDS:
+        raise FormatError(str(footer.file), None, f"there is no `features` column of Spark vectors among {names[:9]}")
+    return {name: _ROLES.get(name) or columns.carried_name(name) for name in names}
+
+
+def _block_schema(footer: Footer, stored: StoredFile) -> pa.Schema:
+    kinds = {
+        stored.names[name]: kind for name, kind in stored_types(footer).items() if stored.names[name] != "features"
+    }
+    kinds |= {field.name: field.type for field in stored.constants.schema if field.name not in kinds}
+    label = columns.LABEL_TYPES.get(columns.label_kind(pa.schema(kinds)))
+    own = {"key": pa.large_string(), "label": label, **columns.OPTIONAL_COLUMNS}
+    return pa.schema(
+        (name, own.get(name, pa.large_string() if kind == pa.string() else kind)) for name, kind in kinds.items()
     )
-    ends = [0, *accumulate(group.num_rows for group in groups)]
-    sizes = [_stored_values(group) for group in groups]
-    return Described(file, traits, frozenset(schema.names) & {*OPTIONAL_COLUMNS}, ends, sizes, footer, path_key)
-
-
-def _stored_values(group: pq.RowGroupMetaData) -> int:
-    columns = map(group.column, range(group.num_columns))
-    return next(column.num_values for column in columns if column.path_in_schema.startswith("features.values"))
-
-
-def _label_kind(schema: pa.Schema) -> str:
-    if "label" not in schema.names:
-        return "none"
-    kind = schema.field("label").type
-    return "multi" if pa.types.is_nested(kind) else "text" if "string" in str(kind) else "number"
-
-
-def _path_key(file: File) -> str | None:
-    folders = [name for name in file.place.parent.path.split("/") if name.startswith("key=")]
-    key = unquote(folders[-1].removeprefix("key=")) if folders else None
-    if key in ("", _HIVE_NULL):
-        raise FormatError(str(file), None, "the rows in this folder have a null or empty key")
-    return key
-
-
-def _describe_each(files: list[File]) -> list[Described]:
-    return [describe(file) for file in files]
-
-
-def read_root(root: Place, entry: Entry) -> list[Described]:
-    """The files at a root, in row order. A root is a dataset, one key's folder, a file, or a folder of datasets."""
-    listing = list_root(root, entry)
-    step = _FOOTERS_PER_TASK if root.is_local else 16
-    if len(listing.files) <= step:
-        described = _describe_each(listing.files)
-    else:
-        execution.require_visible(root)
-        batches = [listing.files[start : start + step] for start in range(0, len(listing.files), step)]
-        described = [found for batch in execution.run(_describe_each, batches, "reading footers") for found in batch]
-    datasets: dict[Place, list[Described]] = {}
-    for found in described:
-        folder = found.file.place.parent
-        datasets.setdefault(folder.parent if folder.name.startswith(FOLDER_PREFIX) else folder, []).append(found)
-    return [found for home, files in datasets.items() for found in _checked(home, files, root)]
-
-
-def _checked(home: Place, files: list[Described], root: Place) -> list[Described]:
-    ours = [(found, found.footer) for found in files if found.footer]
-    if not ours:
-        return files
-    first = ours[0][1]
-    for found in files:
-        if not found.footer or found.footer.dataset != first.dataset:
-            raise FormatError(str(found.file), None, f"this file and {ours[0][0].file} are not of one dataset")
-    if root == files[0].file.place:  # one file, asked for by name
-        return files
-    if not (home / SUCCESS).entry():
-        raise FormatError(str(home), None, f"the write is unfinished: there is no {SUCCESS}")
-    by_key: dict[str, list[tuple[Described, Footer]]] = {}
-    for found, footer in ours:
-        key = footer.keys["key"][0] if footer.layout == "folders" else ""
-        by_key.setdefault(key, []).append((found, footer))
-    for parts in by_key.values():
-        parts.sort(key=lambda part: part[1].part)
-        _check_parts(parts[0][0].file.place.parent, [footer.part for _, footer in parts], parts[0][1].parts)
-    if len(home.path) >= len(root.path) and len(files) != first.files:
-        cause = f"the dataset was written as {first.files} files and has {len(files)}: a part is missing or extra"
-        raise FormatError(str(home), None, cause)
-    return [found for key in sorted(by_key) for found, _ in by_key[key]]
-
-
-def _check_parts(folder: Place, numbers: list[int], expected: int) -> None:
-    if numbers != list(range(expected)):
-        missing = sorted({*range(expected)} - {*numbers})
-        cause = f"part {missing[0]} of {expected} is missing" if missing else "a part is there twice"
-        raise FormatError(str(folder), None, cause)

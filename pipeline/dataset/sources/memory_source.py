@@ -1,7 +1,7 @@
 """Parsed rows, kept in the memory of this process or of a cluster's workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,9 @@ from pipeline.dataset.sources.source import FindSpace, Part, Source, Traits, rep
 from pipeline.rows import block
 from pipeline.rows import survey as surveys
 from pipeline.rows.block import Block, Grouping
+from pipeline.rows.columns import unify
 from pipeline.rows.survey import Depth, Survey, Surveyor
 from pipeline.scheduling import execution
-from pipeline.storage.places import Place
 
 _TABLE_BYTES = 128 << 20
 
@@ -49,14 +49,16 @@ def _load(key: str | None, surveyed: bool, part: Part) -> MemoryPart:
 class MemorySource(Source):
     def __init__(self, source: Source, key: str | None) -> None:
         known = source.known(key)
-        execution.require_visible(*source.places_to_see())
+        execution.require_visible(*source.places_to_see(key))
         self._parts = execution.keep(partial(_load, key, known is None), source.parts(key), "reading")
         if known is None:
             whole = execution.run_and_fold(_survey_of, self._parts, surveys.merge, "counting")[1]
-            source.remember(whole := source.complete(whole))
+            source.remember(
+                whole := source.complete(replace(whole, schema=unify([source.traits.schema, whole.schema])))
+            )
             known = whole.only(key)
         report(known.counters)
-        self._survey, self._traits, self.inputs = known, source.traits, source.inputs
+        self._survey, self._traits, self.roots = known, source.traits, source.roots
 
     @property
     def traits(self) -> Traits:
@@ -67,9 +69,6 @@ class MemorySource(Source):
 
     def size(self, key: str | None) -> int:
         return 12 * self._survey.total("values") if self._survey else 0
-
-    def places_to_see(self) -> list[Place]:
-        return []
 
 
 def _survey_of(part: MemoryPart) -> tuple[None, Survey]:

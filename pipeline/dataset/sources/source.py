@@ -1,21 +1,21 @@
 """Where a dataset's rows come from, and the pass over them that every operation makes."""
 
-import inspect
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from pipeline.errors import DataLeftOutWarning, describe_left_out
+from pipeline.errors import describe_left_out, warn_left_out
 from pipeline.formats.libsvm.parse import Buffers
 from pipeline.rows import survey as surveys
-from pipeline.rows.block import Block, Counters, select
+from pipeline.rows.block import Block, Counters, changed_input, select
+from pipeline.rows.columns import unify
 from pipeline.rows.survey import Depth, Survey, Surveyor
 from pipeline.scheduling import execution
+from pipeline.storage.files import File, check_unchanged
+from pipeline.storage.listing import Root
 from pipeline.storage.places import Place
 
 Result = TypeVar("Result")
@@ -25,9 +25,13 @@ FindSpace = Callable[[], Buffers] | None
 class Traits(NamedTuple):
     """What is true of all of a source's rows, and known without reading them."""
 
-    keyed: bool
+    schema: pa.Schema
     labels: str
     index_base: int
+
+    @property
+    def keyed(self) -> bool:
+        return "key" in self.schema.names
 
 
 class Part(ABC):
@@ -47,13 +51,18 @@ class Part(ABC):
 class Source(ABC):
     """Shared by a dataset and its one-key views, so that they share what a pass has learned."""
 
-    inputs: list[Place]
+    roots: list[Root]
     rejects_place: Place | None = None  # until the rejects are saved there
     _survey: Survey | None = None
+    changed = False  # a pass has found other rows than an earlier one
 
     @property
     @abstractmethod
     def traits(self) -> Traits: ...
+
+    def files(self, key: str | None) -> list[File]:
+        """The files that hold the key's rows."""
+        return []
 
     @abstractmethod
     def parts(self, key: str | None) -> list[Any]:
@@ -73,6 +82,10 @@ class Source(ABC):
 
     def known(self, key: str | None) -> Survey | None:
         """The survey of the key, or of all, if it takes no pass over the rows."""
+        if self.changed:
+            raise changed_input()
+        if self._survey:
+            check_unchanged(self.files(key))
         return self._survey and self._survey.only(key)
 
     def complete(self, survey: Survey) -> Survey:
@@ -82,9 +95,10 @@ class Source(ABC):
     def remember(self, survey: Survey) -> None:
         self._survey = survey
 
-    def places_to_see(self) -> list[Place]:
+    def places_to_see(self, key: str | None) -> list[Place]:
         """Enough of the input to tell whether a worker can see it."""
-        return self.inputs[:1] + self.inputs[1:][-1:]
+        files = self.files(key)
+        return [file.place for file in files[:1] + files[1:][-1:]]
 
 
 @dataclass(frozen=True)
@@ -92,6 +106,7 @@ class _Visit:
     action: Callable[[Part, Iterator[pa.Table]], Any]
     key: str | None
     depth: Depth
+    is_known: bool
     spaces: list[Callable[[], Buffers]] | None
 
     def __call__(self, part: Part) -> tuple[Any, Survey]:
@@ -100,13 +115,13 @@ class _Visit:
         return result, surveyor.result()
 
     def result(self, part: Part) -> Any:
-        return self.action(part, self._tables(part, None))
+        return self(part)[0]
 
-    def _tables(self, part: Part, surveyor: Surveyor | None) -> Iterator[pa.Table]:
-        blocks = part.blocks(None if surveyor else self.key, self.spaces[part.number] if self.spaces else None)
-        for block in surveyor.watch(blocks) if surveyor else blocks:
+    def _tables(self, part: Part, surveyor: Surveyor) -> Iterator[pa.Table]:
+        blocks = part.blocks(self.key if self.is_known else None, self.spaces[part.number] if self.spaces else None)
+        for block in surveyor.watch(blocks):
             execution.stop_if_abandoned()
-            yield select(block.table, self.key) if surveyor else block.table
+            yield select(block.table, None if self.is_known else self.key)
 
 
 def scan(
@@ -120,16 +135,16 @@ def scan(
     """Call `action` on each part with the key's rows, which it must exhaust. The survey comes from the same pass."""
     known = source.known(key)
     parts = source.parts(key)
-    execution.require_visible(*source.places_to_see())
-    visit, check = _Visit(action, key, depth, spaces), _Visit(exhaust, key, depth, None).result
-    if known and depth != Depth.LABELS:
-        results, survey = execution.run(visit.result, parts, stage, check), known
+    execution.require_visible(*source.places_to_see(key))
+    visit, check = _Visit(action, key, depth, bool(known), spaces), _Visit(exhaust, key, depth, True, None).result
+    results, survey = execution.run_and_fold(visit, parts, surveys.merge, stage, check)
+    if known:
+        source.changed = not surveys.agree(survey, known)
+        source.known(key)
+        survey = replace(known, keys=survey.keys, labels=survey.labels) if survey.keys else known
     else:
-        results, survey = execution.run_and_fold(visit, parts, surveys.merge, stage, check)
-        survey = (
-            source.complete(survey) if not known else replace(survey if survey.keys else known, counters=known.counters)
-        )
-        if not known and depth != Depth.TOTALS:
+        survey = source.complete(replace(survey, schema=unify([source.traits.schema, survey.schema])))
+        if depth != Depth.TOTALS:
             source.remember(survey)
         survey = survey.only(key)
     report(survey.counters)
@@ -148,9 +163,5 @@ def survey_of(source: Source, key: str | None) -> Survey:
 
 
 def report(counters: Counters) -> None:
-    if not (counters.skipped or counters.dropped):
-        return
-    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(describe_left_out(counters.skipped, counters.dropped), DataLeftOutWarning, stacklevel=level)
+    if counters.skipped or counters.dropped:
+        warn_left_out(describe_left_out(counters.skipped, counters.dropped))

@@ -6,9 +6,6 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
-from pipeline.rows.block import LABEL_TYPES, OPTIONAL_COLUMNS
-
-COLUMNS = ["key", "label", "features", *OPTIONAL_COLUMNS]
 
 _DENSE = 1
 
@@ -28,19 +25,20 @@ def _rows_holding(items: Array, ends: Array) -> Array:
     return np.diff(arrays.offsets_of(items)[ends]) > 0 if items.any() else items[:0]
 
 
-def to_table(batch: pa.RecordBatch, labels: str, key: str | None) -> pa.Table:
-    """`key` is that of all rows, where the file has no key column."""
-    names = batch.schema.names
-    for name in {"key", "label", "features", "weight"}.intersection(names):
-        _refuse(~arrays.validity(batch[name]), f"`{name}` is null")
-    columns = _vectors(batch["features"])
-    kinds = {"key": pa.large_string(), "label": LABEL_TYPES.get(labels), **OPTIONAL_COLUMNS}
-    columns |= {name: batch[name].cast(kind) for name, kind in kinds.items() if name in names}
-    if key is not None:
-        columns["key"] = pa.repeat(arrays.strings([key])[0], batch.num_rows)
-    elif "key" in columns:
+def to_table(batch: pa.RecordBatch, names: dict[str, str], schema: pa.Schema) -> pa.Table:
+    """`names` gives the block's name for each stored column, and `schema` its type."""
+    columns: dict[str, pa.Array] = {}
+    for stored, column in zip(batch.schema.names, batch.columns, strict=True):
+        name = names[stored]
+        if name in ("key", "label", "features", "weight") and column.null_count:
+            _refuse(~arrays.validity(column), f"`{stored}` is null")
+        try:
+            columns |= _vectors(column) if name == "features" else {name: arrays.cast(column, schema.field(name).type)}
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise BadRowError(np.ones(1), f"or soon after, `{stored}` cannot be the {name}: {error}") from None
+    if "key" in columns:
         _refuse(np.diff(arrays.ragged(columns["key"])[0]) == 0, "the key is empty")
-    if labels == "multi":
+    if "label" in columns and pa.types.is_nested(columns["label"].type):
         ends, items = _lists(columns["label"], pa.float64(), "label")
         bad = (items < 0) | (items >= INT32_MAX) | (items != np.floor(items))
         _refuse(_rows_holding(bad, ends), "a label in the list is not a whole number from 0 up")
