@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 
@@ -113,3 +114,11 @@ def wait_until(condition, seconds=90):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.002)
     return result
+
+
+def write_vectors(path, name="features", **columns):
+    """Two rows as Spark ML stores them."""
+    kind = pq.read_schema(next((SPARK / "parquet_libsvm").glob("part-*"))).field("features").type
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({name: pa.array([(0, 3, [0], [2.0]), (0, 3, [2], [2.0])], kind), **columns}), path)
+    return path

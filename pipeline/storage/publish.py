@@ -74,6 +74,7 @@ def publish(target: Place, overwrite: bool) -> Iterator[tuple[Staging, list[Part
     try:
         _commit(root, target, held, parts, inside or any(staging.is_staging(name, prefix) for name in target.names()))
         _verify(target, parts, prefix)
+        target.remove_files([UNFINISHED])
         for folder in [target, root.parent] if replaces else []:
             folder.sync()
     except BaseException:
@@ -81,7 +82,7 @@ def publish(target: Place, overwrite: bool) -> Iterator[tuple[Staging, list[Part
         staging.release(root)
         with suppress(OSError):
             root.remove_files([_CLAIM])
-            if (target / SUCCESS).entry() and not (root / _OLD).names():
+            if (target / SUCCESS).entry() and not (target / UNFINISHED).entry() and not (root / _OLD).names():
                 staging.discard(root)
         raise
     for folder in [*(other for other, alive in _others(root, target, prefix).items() if not alive), root]:
@@ -125,8 +126,9 @@ def _claim(root: Place, target: Place, prefix: str) -> None:
 
 
 def _verify(folder: Place, parts: list[Part], prefix: str) -> None:
-    found = {name: entry.size for name, entry in targets.contents(folder, prefix).items() if not entry.is_folder}
-    inner = sorted({part.name.partition("/")[0] for part in parts if "/" in part.name})
+    top = targets.contents(folder, prefix)
+    found = {name: entry.size for name, entry in top.items() if not entry.is_folder and name != UNFINISHED}
+    inner = [name for name, entry in top.items() if entry.is_folder]
     for name, entries in zip(inner, folder.each(lambda name: (folder / name).children(), inner), strict=True):
         found |= {f"{name}/{child}": entry.size for child, entry in entries.items() if not child.startswith(".")}
     for name, _ in sorted(found.items() ^ {(part.name, part.size) for part in parts}):
@@ -150,7 +152,7 @@ def _commit(root: Place, target: Place, held: dict[str, Entry], parts: list[Part
         leaving = sorted(held.keys() - {UNFINISHED}, key=lambda name: name != SUCCESS)
         moves = [(mark, target / UNFINISHED)] * (UNFINISHED not in held) + [(target / n, old / n) for n in leaving]
         moves += [(data / name, target / name) for name in data.names() if name != SUCCESS]
-        _rename_all([*moves, (data / SUCCESS, target / SUCCESS), (target / UNFINISHED, root / "finished")])
+        _rename_all([*moves, (data / SUCCESS, target / SUCCESS)])
     else:
         _rename_all([(target, old)] * bool(target.entry()) + [(data, target)])
 
@@ -176,4 +178,3 @@ def _commit_by_copy(data: Any, target: Place, names: list[str]) -> None:
     target.remove_files([name for name, entry in target.walk().items() if not entry.is_folder and name != UNFINISHED])
     data.copy_files(names, target)
     (target / SUCCESS).write([], target)
-    target.remove_files([UNFINISHED])

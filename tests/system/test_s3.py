@@ -7,9 +7,12 @@ import pytest
 import s3fs
 
 import pipeline
+from pipeline.storage import publish, staging
+from pipeline.storage.places import locate
+from pipeline.storage.remote import RemotePlace
 from tests.helpers import SPARK, TRAIN, by_key, keyed_text, same_bits, stored_grid, tree, vecpipe
 from tests.spark_fixtures import expected_grid
-from tests.system.test_output_safety import signalled
+from tests.storage.test_publish import signalled
 
 
 def flags(options):
@@ -106,6 +109,62 @@ def test_a_kill_inside_the_commit_is_noticed_and_a_rerun_mends_it(s3, tmp_path, 
     vecpipe(*command)
     vecpipe("convert", TRAIN, tmp_path / "out", "--to", to)
     assert {name.split("/", 3)[3]: store.cat_file(name) for name in store.find(url)} == tree(tmp_path / "out")
+
+
+def test_a_dead_runs_claim_lapses_and_a_live_runs_does_not(s3, monkeypatch):
+    store, url, options = s3
+    monkeypatch.setattr(staging, "HEARTBEAT_SECONDS", 0.2), monkeypatch.setattr(staging, "LAPSE_SECONDS", 3)
+    monkeypatch.setattr(publish, "_CLAIM_WAIT_SECONDS", 5)
+    with monkeypatch.context() as another_machine:
+        another_machine.setattr(staging, "_host", lambda: "0" * 8)
+        rival = staging.create(locate(url, options), ".out.vecpipe-")
+    store.pipe(f"{rival}/committing", b"")
+    with pytest.raises(OSError, match="another run"):
+        pipeline.read_libsvm(TRAIN).to_parquet(f"{url}/out", storage_options=options)
+    staging.release(rival)
+    assert pipeline.read_libsvm(TRAIN).to_parquet(f"{url}/out", storage_options=options).rows == 300
+    assert names(store, url) == {"out"}
+
+
+def test_a_retry_in_the_same_process_is_not_blocked_by_its_own_claim(s3, monkeypatch):
+    store, url, options = s3
+    call, cut_off = RemotePlace._call, []
+
+    def unreachable_from_the_first_copy(self, method, *arguments, **named):
+        if cut_off or method == "cp_file":
+            cut_off.append(method)
+            raise OSError("the network is down")
+        return call(self, method, *arguments, **named)
+
+    with monkeypatch.context() as outage, pytest.raises(OSError, match="down"):
+        outage.setattr(RemotePlace, "_call", unreachable_from_the_first_copy)
+        pipeline.read_libsvm(TRAIN).to_parquet(f"{url}/out", storage_options=options)
+    assert any(name.endswith("committing") for name in store.find(url))
+    assert pipeline.read_libsvm(TRAIN).to_parquet(f"{url}/out", storage_options=options).rows == 300
+    assert names(store, url) == {"out"}
+
+
+def test_a_target_that_cannot_be_written_is_refused_before_any_work(s3, write, monkeypatch):
+    _, url, options = s3
+    call = RemotePlace._call
+
+    def deny_the_target(self, method, *arguments, **named):
+        if method == "pipe_file" and "/out/" in self.path:
+            raise PermissionError("denied")
+        return call(self, method, *arguments, **named)
+
+    monkeypatch.setattr(RemotePlace, "_call", deny_the_target)
+    with pytest.raises(PermissionError):
+        pipeline.read_libsvm(write("1 1:1\nbad\n")).to_parquet(f"{url}/out", storage_options=options)
+
+
+def test_empty_segments_in_a_url_get_past_no_check(s3):
+    _, url, options = s3
+    pipeline.read_libsvm(TRAIN).to_parquet(f"{url}//out/", storage_options=options)
+    data = pipeline.read_parquet(f"{url}/out", storage_options=options)
+    assert data.compute().X.shape[0] == 300
+    with pytest.raises(FileExistsError, match="holds input"):
+        data.to_parquet(f"{url}/.//out", overwrite=True)
 
 
 def test_credentials_stay_out_of_messages(s3):
