@@ -7,9 +7,7 @@ from pipeline.errors import ClusterError, DataLeftOutWarning, FormatError, MapKe
 
 if TYPE_CHECKING:
     from pipeline.dataset.api import Dataset, read_libsvm, read_parquet
-    from pipeline.grid.array import read_grid
-    from pipeline.grid.frame import grid_dataframe, read_grid_frame
-    from pipeline.grid.write import write_grid
+    from pipeline.grid.api import grid_dataframe, read_grid, read_grid_frame, write_grid
     from pipeline.rows.examples import Examples
 
 __version__ = "0.1.0"
@@ -35,12 +33,12 @@ __all__ = [
 _MODULES = {
     "Dataset": "dataset.api",
     "Examples": "rows.examples",
-    "grid_dataframe": "grid.frame",
-    "read_grid": "grid.array",
-    "read_grid_frame": "grid.frame",
+    "grid_dataframe": "grid.api",
+    "read_grid": "grid.api",
+    "read_grid_frame": "grid.api",
     "read_libsvm": "dataset.api",
     "read_parquet": "dataset.api",
-    "write_grid": "grid.write",
+    "write_grid": "grid.api",
 }
 
 

@@ -11,14 +11,14 @@ import sys
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # the others reserve address space, which the cap would count
 
+import numpy as np
 import psutil
 
 from pipeline import FormatError
-from pipeline.formats.objectfile.records import PartFile
-from pipeline.formats.objectfile.rows import RowForm
-from pipeline.grid.object_file import RecordRange
+from pipeline.formats.objectfile.parts import ObjectFile, first_element
 from pipeline.storage.files import BytesFile
-from tests.helpers import SPARK
+from tests.helpers import SPARK, same_bits
+from tests.spark_fixtures import GRIDS, expected_grid
 
 HEADROOM = 512 << 20
 WORDS = [
@@ -33,13 +33,15 @@ WORDS = [
 ]
 
 
-def decode(content, form, checksums=None):
-    part = PartFile(BytesFile.of("fuzz", content), checksums)
-    halves = (
-        RecordRange(part, form, False, 0, len(content) // 2 + 1),
-        RecordRange(part, form, False, len(content) // 2 + 1, len(content) + 1),
-    )
-    return [slab for half in halves for slab in half.slabs()]
+def decode(content, element, checksums=None):
+    """The values, a row for each column, read as two ranges."""
+    part, middle = ObjectFile(BytesFile.of("fuzz", content), checksums), len(content) // 2 + 1
+    batches = [np.empty((element.width, 0))]
+    for start, stop in (0, middle), (middle, len(content) + 1):
+        for found in part.elements(element, start, stop):
+            batches.append(np.empty((element.width, len(found))))
+            found.decode(batches[-1], 0)
+    return np.hstack(batches)
 
 
 def alter(chance, content):
@@ -52,17 +54,14 @@ def alter(chance, content):
 
 
 def originals():
-    for path in sorted(SPARK.glob("*/part-0000[02]")):
-        content, crc = path.read_bytes(), path.with_name(f".{path.name}.crc").read_bytes()
-        try:
-            first = next(
-                RecordRange(PartFile(BytesFile.of("", content), None), RowForm(), False, 0, len(content)).found()
-            )
-            decode(content, first.form, BytesFile.of("crc", crc))
-        except (FormatError, StopIteration):
-            continue
+    """The first part of each fixture, which must still give its rows."""
+    for name in GRIDS:
+        content, crc = ((SPARK / name / file).read_bytes() for file in ("part-00000", ".part-00000.crc"))
+        element, _, _ = first_element([ObjectFile(BytesFile.of(name, content), None)])
+        rows = decode(content, element, checksums := BytesFile.of("crc", crc)).T
+        assert len(rows) and same_bits(rows, expected_grid(name)[: len(rows)]), f"{name} no longer decodes"
         if len(content) < 20_000:
-            yield content, first.form, BytesFile.of("crc", crc)
+            yield content, element, checksums
 
 
 def main(count, seed=0):
@@ -71,15 +70,14 @@ def main(count, seed=0):
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     refused = 0
     for _ in range(count):
-        content, form, checksums = chance.choice(files)
+        content, element, checksums = chance.choice(files)
         altered, checked = alter(chance, content), chance.random() < 0.1
         try:
-            slabs = decode(altered, form, checksums if checked else None)
+            decode(altered, element, checksums if checked else None)
         except FormatError:
             refused += 1
         else:
             assert not checked or altered == content, "an alteration got past the checksums"
-            assert all(len(slab.columns) == form.width for slab in slabs)
     print(f"{count} inputs, {refused} refused")
 
 

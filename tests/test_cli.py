@@ -154,8 +154,8 @@ def test_grid(tmp_path):
     assert same_bits(stored_grid(tmp_path / "out"), expected)
     vecpipe("grid", SPARK / "wide", tmp_path / "out", "--transpose", "--columns", "a,b, c,d", "--overwrite")
     assert same_bits(stored_grid(tmp_path / "out"), expected_grid("wide").T)
-    vecpipe("grid", SPARK / "all_empty", tmp_path / "out", "--years", "1:2", "--overwrite")
-    assert pq.read_table(tmp_path / "out").column_names == ["1", "2"]
+    vecpipe("grid", SPARK / "all_empty", tmp_path / "none", "--years", "1:2")
+    assert pq.read_table(tmp_path / "none").column_names == ["1", "2"]
 
 
 @pytest.mark.parametrize(

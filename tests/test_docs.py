@@ -27,7 +27,7 @@ def test_the_readme(checkout):
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
-@pytest.mark.parametrize("module", ["compat", "dataset.api", "grid.array", "grid.frame", "grid.write"])
+@pytest.mark.parametrize("module", ["compat", "dataset.api", "grid.api"])
 def test_docstrings(checkout, module):
     result = doctest.testmod(importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout})
     assert result.attempted and not result.failed

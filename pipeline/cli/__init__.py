@@ -59,9 +59,9 @@ def convert(**given: Any) -> None:
 
     Each SRC is a file, a folder, a quoted glob or a URL. The folder OUT appears whole or not at all.
     """
-    from pipeline.cli import commands
+    from pipeline.cli import datasets
 
-    commands.convert(**given)
+    datasets.convert(**given)
 
 
 @main.command()
@@ -79,6 +79,6 @@ def grid(**given: Any) -> None:
 
     SRC is what saveAsObjectFile wrote, or a .npy file. The folder OUT appears whole or not at all.
     """
-    from pipeline.cli import commands
+    from pipeline.cli import grids
 
-    commands.grid(**given)
+    grids.grid(**given)

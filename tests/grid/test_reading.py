@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import pipeline
 from pipeline.formats.objectfile import records
-from pipeline.grid import object_file
+from pipeline.grid.sources import object_file
 from tests import object_files as java
-from tests.helpers import SPARK, same_bits
+from tests.helpers import SPARK, same_bits, stored_grid
 from tests.spark_fixtures import GRIDS, expected_grid, expected_ids
 
 VALUES = expected_grid("dense")
@@ -58,7 +58,7 @@ def test_one_part_is_split_at_its_sync_markers(name):
 
 @pytest.mark.parametrize("name", ["dense_sync", "record_gzip", "block_lz4", "long"])
 def test_chunks_may_start_and_end_inside_a_record(monkeypatch, name):
-    monkeypatch.setattr(object_file, "SLAB_BYTES", 50)
+    monkeypatch.setattr(object_file, "BLOCK_BYTES", 900)
     monkeypatch.setattr(records, "_BATCH_BYTES", 4000)
     assert same_bits(pipeline.read_grid(SPARK / name).compute().ravel(), expected_grid(name).ravel())
 
@@ -121,3 +121,29 @@ def test_an_empty_rdd_has_the_columns_asked_for():
 def test_a_copy_without_side_files_is_read(tmp_path):
     shutil.copytree(SPARK / "dense", tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "_*"))
     assert same_bits(pipeline.read_grid(f"{tmp_path}/copy/part-*").compute(), VALUES)
+
+
+def test_two_reads_share_their_tasks_until_the_files_change(tmp_path):
+    np.save(path := tmp_path / "grid.npy", VALUES)
+
+    def keys():
+        return pipeline.read_grid(path).__dask_keys__(), pipeline.read_grid_frame(path).__dask_keys__()
+
+    before = keys()
+    assert keys() == before
+    np.save(path, VALUES[1:])
+    assert all(new != old for new, old in zip(keys(), before, strict=True))
+
+
+def test_a_dataframe_reads_only_the_columns_that_are_used(tmp_path):
+    np.save(tmp_path / "grid.npy", np.array([[1, 2], [2**53 + 1, 4], [5, 6]]))  # no double holds all of its second row
+    frame = pipeline.read_grid_frame(tmp_path / "grid.npy", ["a", "b", "c"], transpose=True, row_number=True)
+    assert frame[["c", "row", "a"]].compute().to_dict("list") == {"c": [5, 6], "row": [0, 1], "a": [1, 2]}
+    assert frame["row"].sum().compute() == 1
+    with pytest.raises(pipeline.FormatError, match="no exact double"):
+        frame["b"].compute()
+
+
+def test_the_output_of_format_version_1_opens():
+    folder = SPARK.parent / "version1/grid"
+    assert same_bits(pipeline.read_grid_frame(folder).compute().to_numpy(), stored_grid(folder))

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import dask.array as da
 import dask.dataframe as dd
 import duckdb
@@ -8,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from tests.helpers import SPARK, same_bits, stored_grid
+from pipeline.storage.publish import Staging
+from tests import object_files as java
+from tests.helpers import ROOT, SPARK, same_bits, stored_grid, tree
 from tests.spark_fixtures import expected_grid, expected_ids
 
 VALUES = expected_grid("dense")
@@ -78,3 +84,52 @@ def test_what_cannot_be_written_exactly_is_refused(tmp_path, grid, columns, word
     with pytest.raises(ValueError, match=words):
         pipeline.write_grid(grid, tmp_path / "out", columns=columns)
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda path: pipeline.read_grid(path)[5:] * 2,
+        lambda path: pipeline.read_grid_frame(path)[["0"]].dropna(),
+        lambda path: pipeline.grid_dataframe(pipeline.read_grid(path)),
+        lambda path: pipeline.read_grid_frame(path).to_dask_array(),
+    ],
+)
+def test_the_target_must_be_apart_from_what_was_read(tmp_path, read):
+    pipeline.write_grid(VALUES, tmp_path / "in")
+    before = tree(tmp_path)
+    for target in ("in", "in/inside"):
+        with pytest.raises(FileExistsError, match="input"):
+            pipeline.write_grid(read(tmp_path / "in"), tmp_path / target, overwrite=True)
+    assert tree(tmp_path) == before
+
+
+def test_a_failed_write_names_the_first_fault_and_writes_no_part_twice(tmp_path, monkeypatch):
+    for number in range(8):
+        java.write_part(tmp_path / f"in/part-{number:05}", [java.sparse(2, [2 * (number > 4)], [1])])
+    written, write = [], Staging.write
+    monkeypatch.setattr(Staging, "write", lambda self, name, chunks: written.append(name) or write(self, name, chunks))
+    with pytest.raises(pipeline.FormatError, match="part-00005"):
+        pipeline.write_grid(pipeline.read_grid(tmp_path / "in"), tmp_path / "out")
+    assert len(written) == len(set(written)) and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("command", [["inspect", "in"], ["grid", "in", "out"]])
+def test_an_interrupted_command_leaves_no_scratch(tmp_path, command):
+    java.write_part(tmp_path / "in/part-00000", [java.sparse(2, [1], [1])])
+    script = """
+import os, signal, time
+from pipeline.cli import main
+from pipeline.grid.sources.raw import _ByColumns
+def interrupt(*_):
+    print(os.listdir("scratch"), flush=True)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(60)
+_ByColumns.blocks = interrupt
+main()
+"""
+    arguments = [sys.executable, "-c", script, *command, "--transpose", "--scratch", "scratch"]
+    done = subprocess.run(
+        arguments, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": ROOT}
+    )
+    assert done.returncode == 130 and "vecpipe-" in done.stdout and not [*(tmp_path / "scratch").iterdir()]

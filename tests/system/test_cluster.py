@@ -143,8 +143,8 @@ def die_once(folder, module, name):
         ("convert", "pipeline.dataset.sinks.write_parquet", "_Writer.write_file"),
         ("map_keys", "pipeline.dataset.grouping.spill", "read"),
         ("inspect", "pipeline.rows.label_counts", "count"),
-        ("grid", "pipeline.grid.object_file", "RecordRange.counted"),
-        ("grid", "pipeline.storage.parquet", "encode"),
+        ("grid", "pipeline.grid.sources.object_file", "RecordRange.counted"),
+        ("grid", "pipeline.storage.parquet", "open_writer"),
     ],
 )
 def test_a_worker_killed_in_any_stage_loses_and_doubles_nothing(cluster, write, tmp_path, job, module, name):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pipeline.formats.objectfile.checked import CheckedReader
+from pipeline.formats.objectfile.checksums import CheckedReader
 
 MAGIC = b"SEQ"
 
@@ -14,10 +14,10 @@ _CODECS |= {"SnappyCodec": "snappy", "Lz4Codec": "lz4", "ZStandardCodec": "zstd"
 _LONGEST_TEXT, _MOST_METADATA = 1 << 16, 1024
 
 
-class Header(NamedTuple):
+class SequenceHeader(NamedTuple):
     codec: str | None
     in_blocks: bool
-    sync: bytes  # as it recurs: with its escape before it
+    sync: bytes  # the sync marker, after the four bytes that announce it
     size: int
 
     def describe_codec(self) -> str:
@@ -30,11 +30,8 @@ def decode_vint(data: bytes, position: int) -> tuple[int, int]:
     if first < 0x80:
         return first, position + 1
     stop = position + 1 + 0x90 - first
-    return (
-        (int.from_bytes(data[position + 1 : stop]), stop)
-        if 0x88 <= first < 0x90 and stop <= len(data)
-        else (-1, position)
-    )
+    is_sound = 0x88 <= first < 0x90 and stop <= len(data)
+    return (int.from_bytes(data[position + 1 : stop]), stop) if is_sound else (-1, position)
 
 
 def read_vint(reader: CheckedReader, position: int, what: str) -> tuple[int, int]:
@@ -51,13 +48,13 @@ def _read_text(reader: CheckedReader, start: int) -> tuple[str, int]:
     return reader.take(position, length, "the header").decode(errors="replace"), position + length
 
 
-def read_header(reader: CheckedReader) -> Header:
+def read_header(reader: CheckedReader) -> SequenceHeader:
     start = reader.ahead(0, 4)[:4].tobytes()
     if MAGIC.startswith(start):
         raise reader.error(len(start), "the part is truncated: even an empty part has a header")
     if not start.startswith(MAGIC):
-        kind = "a Parquet file" if start == b"PAR1" else f"a file that starts with {start!r}"
-        raise reader.error(0, f"this is not a Spark object file (a Hadoop SequenceFile) or .npy, but {kind}")
+        kind = "a Spark object file (a Hadoop SequenceFile), Parquet or .npy"
+        raise reader.error(0, f"this is not {kind}, but a file that starts with {start!r}")
     if start[3] != _VERSION:
         raise reader.error(3, f"SequenceFile version {start[3]} is not supported; Spark writes version {_VERSION}")
     key, position = _read_text(reader, 4)
@@ -80,4 +77,5 @@ def read_header(reader: CheckedReader) -> Header:
     position += 4
     for _ in range(2 * entries):
         position = _read_text(reader, position)[1]
-    return Header(codec, bool(in_blocks), b"\xff" * 4 + reader.take(position, 16, "the header"), position + 16)
+    sync = b"\xff" * 4 + reader.take(position, 16, "the header")
+    return SequenceHeader(codec, bool(in_blocks), sync, position + 16)

@@ -4,7 +4,6 @@ import io
 import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,38 +11,25 @@ import numpy as np
 
 from pipeline import arrays
 from pipeline.arrays import Array
-from pipeline.formats.objectfile.checked import CheckedReader
+from pipeline.formats.objectfile.checksums import CheckedReader
 from pipeline.formats.objectfile.header import decode_vint, read_header, read_vint
 from pipeline.formats.objectfile.kernels import java_types as j
 from pipeline.formats.objectfile.kernels.hadoop import RECORD_HEAD_BYTES, SYNC_BYTES, find_values
 from pipeline.storage import compression
-from pipeline.storage.files import File
 
 MAX_RECORD_BYTES = 1536 << 20  # as stored, and inflated; also for a block
 MAX_BLOCK_RECORDS = 1 << 22
 
-_IN_MEMORY_BYTES = 32 << 20  # anything larger is mapped from a file
+_IN_MEMORY_BYTES = 32 << 20  # a larger record is mapped from a temporary file
 _BATCH_BYTES = 4 << 20
 _OVERRUN_BYTES = 256 << 10  # the next sync marker is usually within this
 _BAD_SYNC = "the sync marker is damaged: the part is corrupt"
 _TOO_LARGE = "takes {:,} bytes, past the limit of 1.5 GiB"
 
 
-@dataclass(frozen=True)
-class PartFile:
-    file: File
-    checksums: File | None
-
-    @contextmanager
-    def open(self) -> Iterator["RecordReader"]:
-        with ExitStack() as stack:
-            side = (self.checksums, stack.enter_context(self.checksums.open())) if self.checksums else None
-            yield RecordReader(CheckedReader(self.file, stack.enter_context(self.file.open()), side))
-
-
 @dataclass
 class Records:
-    """Values of records, at `bounds` in `data`. Reading `start:stop` of the file gives these same records."""
+    """Consecutive records, from bytes `start:stop` of the file. `bounds` has each value's start and stop in `data`."""
 
     data: Array
     bounds: Array
@@ -51,21 +37,22 @@ class Records:
     stop: int
     data_offset: int | None  # of `data` in the file, unless it was inflated
     record_offsets: list[int] | None = None
-    mapping: mmap.mmap | None = None
 
     def offset_of(self, position: int) -> int:
-        """Inside compressed data, that of the record or block."""
+        """The offset in the file of a position in `data`; in compressed data, that of its record or block."""
         if self.data_offset is not None:
             return self.data_offset + position
         record = int(np.searchsorted(self.bounds[:, 0], position, "right")) - 1
         return self.record_offsets[record] if self.record_offsets else self.start
 
     def forget_pages(self) -> None:
-        if self.mapping and hasattr(mmap, "MADV_DONTNEED"):
-            self.mapping.madvise(mmap.MADV_DONTNEED)
+        if isinstance(self.data.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self.data.base.madvise(mmap.MADV_DONTNEED)
 
 
 class RecordReader:
+    """Reads the header at once, and then any range of records."""
+
     def __init__(self, reader: CheckedReader) -> None:
         self._reader, self._size = reader, reader.file.size
         reader.expected_stop = 0
@@ -124,24 +111,16 @@ class RecordReader:
                     position, wanted = position + wanted, SYNC_BYTES
 
     def _inflate_each(self, stored: Records) -> Iterator[Records]:
-        values: list[Array] = []
-        offsets: list[int] = []
+        values: dict[int, Array] = {}  # by their records' offsets
         size = 0
-        for number, (start, stop) in enumerate(stored.bounds.tolist(), 1):
+        for start, stop in stored.bounds.tolist():
             offset = stored.start + start - RECORD_HEAD_BYTES
-            value, mapping = self._inflate(io.BytesIO(stored.data[start:stop].data), offset, None)
-            if mapping and values:
-                yield _joined(values, offsets, offset)
-            if mapping:
-                yield Records(value, np.array([[0, len(value)]]), offset, stored.start + stop, None, None, mapping)
-                values, offsets, size = [], [], 0
-                continue
-            values.append(value)
-            offsets.append(offset)
-            size += len(value)
-            if size >= _BATCH_BYTES or number == len(stored.bounds):
-                yield _joined(values, offsets, stored.start + stop)
-                values, offsets, size = [], [], 0
+            value = self._inflate(io.BytesIO(stored.data[start:stop].data), offset, None)
+            if values and size + len(value) > _BATCH_BYTES:
+                yield _joined(values, offset)
+                values, size = {}, 0
+            values[offset], size = value, size + len(value)
+        yield _joined(values, stored.stop)
 
     def _one_large(self, start: int, stop: int) -> Records:
         reader, value_start = self._reader, start + RECORD_HEAD_BYTES
@@ -149,15 +128,9 @@ class RecordReader:
             raise reader.error(start, "the record " + _TOO_LARGE.format(stop - value_start))
         reader.expected_stop = max(stop, reader.expected_stop)
         if self.header.codec:
-            data, mapping = self._inflate(self._stream(value_start, stop), start, None)
-        elif reader.file.is_local and stop - start > _IN_MEMORY_BYTES:
-            reader.verify(value_start, stop)
-            mapping = mmap.mmap(reader.stream.fileno(), stop, access=mmap.ACCESS_READ)
-            data = np.frombuffer(mapping, np.uint8)[value_start:]
-        else:
-            data, mapping = _hold(reader.chunks(value_start, stop))
-        offset = None if self.header.codec else value_start
-        return Records(data, np.array([[0, len(data)]]), start, stop, offset, None, mapping)
+            return _joined({start: self._inflate(self._stream(value_start, stop), start, None)}, stop)
+        data = _hold(reader.chunks(value_start, stop))
+        return Records(data, np.array([[0, len(data)]]), start, stop, value_start)
 
     def _blocks(self, position: int, range_stop: int) -> Iterator[Records]:
         """A block is a sync marker, a count, then the compressed key lengths, keys, value lengths and values."""
@@ -177,15 +150,14 @@ class RecordReader:
                 reader.require(position, length, "a block")
                 sections.append((position, position := position + length))
             reader.expected_stop = max(position + SYNC_BYTES, reader.expected_stop)
-            ends = self._value_ends(
-                self._inflate(self._stream(*sections[2]), start, 5 * count)[0].tobytes(), count, start
-            )
-            data, mapping = self._inflate(self._stream(*sections[3]), start, int(ends[-1]))
-            if len(data) != ends[-1]:
+            lengths = self._inflate(self._stream(*sections[2]), start, 5 * count)
+            offsets = self._value_offsets(lengths.tobytes(), count, start)
+            data = self._inflate(self._stream(*sections[3]), start, int(offsets[-1]))
+            if len(data) != offsets[-1]:
                 raise reader.error(start, "the block is corrupt: it inflates to less than its records' lengths")
-            yield Records(data, np.column_stack([ends[:-1], ends[1:]]), start, position, None, None, mapping)
+            yield Records(data, _bounds(offsets), start, position, None)
 
-    def _value_ends(self, encoded: bytes, count: int, offset: int) -> Array:
+    def _value_offsets(self, encoded: bytes, count: int, offset: int) -> Array:
         lengths, position = [], 0
         for _ in range(count):
             length, position = decode_vint(encoded, position)
@@ -199,7 +171,7 @@ class RecordReader:
     def _stream(self, start: int, stop: int) -> io.BufferedReader:
         return io.BufferedReader(compression.ChunkReader(self._reader.chunks(start, stop)))
 
-    def _inflate(self, source: io.BufferedIOBase, offset: int, most: int | None) -> tuple[Array, mmap.mmap | None]:
+    def _inflate(self, source: io.BufferedIOBase, offset: int, most: int | None) -> Array:
         """No more than `most` bytes are inflated; by default, what the value's own length says."""
 
         def bounded() -> Iterator[bytes]:
@@ -223,14 +195,22 @@ class RecordReader:
             raise self._reader.error(offset, str(damage)) from None
 
 
-def _joined(values: list[Array], offsets: list[int], stop: int) -> Records:
-    ends = arrays.offsets_of(np.array([*map(len, values)]))
-    data = arrays.frozen(np.concatenate(values))
-    return Records(data, np.column_stack([ends[:-1], ends[1:]]), offsets[0], stop, None, offsets)
+def _joined(values: dict[int, Array], stop: int) -> Records:
+    first, *rest = values.values()
+    data = arrays.frozen(np.concatenate([first, *rest])) if rest else first
+    bounds = _bounds(arrays.offsets_of(np.array([*map(len, values.values())])))
+    return Records(data, bounds, min(values), stop, None, list(values))
 
 
-def _hold(chunks: Iterable[bytes]) -> tuple[Array, mmap.mmap | None]:
-    """All the chunks as one read-only array, which is mapped from a temporary file if it is large."""
+def _bounds(offsets: Array) -> Array:
+    return np.column_stack([offsets[:-1], offsets[1:]])
+
+
+def _hold(chunks: Iterable[bytes]) -> Array:
+    """All the chunks as one read-only array, which is mapped from a temporary file if it is large.
+
+    The input itself is never mapped: if it were truncated meanwhile, touching the lost pages would kill the process.
+    """
     held, size, rest = [], 0, iter(chunks)
     for chunk in rest:
         held.append(chunk)
@@ -239,5 +219,5 @@ def _hold(chunks: Iterable[bytes]) -> tuple[Array, mmap.mmap | None]:
                 file.writelines(chain(held, rest))
                 file.flush()
                 mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            return np.frombuffer(mapping, np.uint8), mapping
-    return np.frombuffer(b"".join(held), np.uint8), None
+            return np.ndarray(len(mapping), np.uint8, mapping)
+    return np.frombuffer(b"".join(held), np.uint8)

@@ -20,9 +20,8 @@ def find_values(data: Array, sync: Array, range_stop: int, values: Array) -> tup
         if length == -1:
             if position + SYNC_BYTES > len(data):
                 break
-            if load_word(data, position + 4) != load_word(sync, 4) or load_word(data, position + 12) != load_word(
-                sync, 12
-            ):
+            first, second = load_word(data, position + 4), load_word(data, position + 12)
+            if first != load_word(sync, 4) or second != load_word(sync, 12):
                 return j.BAD_SYNC, position, count
             if position >= range_stop:
                 return j.RANGE_DONE, position, count

@@ -5,26 +5,9 @@ A class is known by its name, flags and fields, and not by its serialVersionUID,
 
 import numpy as np
 
-(
-    UNKNOWN,
-    DENSE,
-    SPARSE,
-    LABELED,
-    INDEXED,
-    PAIR,
-    TRIPLE,
-    LONG_DOUBLE,
-    NUMBER,
-    LONG,
-    INT,
-    DOUBLE,
-    FLOAT,
-    LONG_ARRAY,
-    INT_ARRAY,
-    DOUBLE_ARRAY,
-    FLOAT_ARRAY,
-    OBJECT_ARRAY,
-) = range(18)
+UNKNOWN, DENSE, SPARSE, LABELED, INDEXED, PAIR, TRIPLE, LONG_DOUBLE = range(8)
+NUMBER, LONG, INT, DOUBLE, FLOAT = range(8, 13)
+LONG_ARRAY, INT_ARRAY, DOUBLE_ARRAY, FLOAT_ARRAY, OBJECT_ARRAY = range(13, 18)
 TO_ITEM = LONG - LONG_ARRAY  # added to a primitive array's kind, gives its items'
 
 FNV_START, FNV_PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3

@@ -111,11 +111,11 @@ def _describe(data: Array, nodes: Array, root: int, stack: Array, row: Array) ->
 
 @kernel
 def find_rows(
-    data: Array, records: Array, form: Array, nodes: Array, stack: Array, rows: Array
+    data: Array, records: Array, agreed: Array, nodes: Array, stack: Array, rows: Array
 ) -> tuple[int, int, int, int]:
     """Describe the rows of whole records, each a start and stop of a BytesWritable that holds one Java array.
 
-    `form` is the SHAPE and WIDTH that all rows must have; if it is zeros, the first row sets it.
+    `agreed` is the SHAPE and WIDTH that all rows must have; if it is zeros, the first row sets it.
     Returns a status, the position at fault, and the records and rows that are done.
     """
     done = 0
@@ -146,10 +146,10 @@ def find_rows(
             else:
                 row[j.PLACE] = nodes[batch, j.DATA_AT] + item * classes.PRIMITIVE_BYTES[kind + classes.TO_ITEM]
                 _add_number(data, row[j.PLACE], kind + classes.TO_ITEM, row)
-            if status == j.OK and form[0] == 0:
-                form[0], form[1] = row[j.SHAPE], row[j.WIDTH]
-            if status == j.OK and (row[j.SHAPE] != form[0] or row[j.WIDTH] != form[1]):
-                status = j.OTHER_SHAPE if row[j.SHAPE] != form[0] else j.RAGGED
+            if status == j.OK and agreed[0] == 0:
+                agreed[0], agreed[1] = row[j.SHAPE], row[j.WIDTH]
+            if status == j.OK and (row[j.SHAPE] != agreed[0] or row[j.WIDTH] != agreed[1]):
+                status = j.OTHER_SHAPE if row[j.SHAPE] != agreed[0] else j.RAGGED
             if status != j.OK:
                 return status, row[j.PLACE], record, done
             done += 1
@@ -173,12 +173,12 @@ def _bad_index(data: Array, position: int, stop: int, width: int, out: Array) ->
 
 
 @kernel
-def fill_columns(data: Array, rows: Array, columns: Array) -> tuple[int, int, int]:
-    """Put row r's vector into `columns[:, r]`. Returns a status, and the row and index at fault."""
+def fill_columns(data: Array, rows: Array, columns: Array, first: int) -> tuple[int, int, int]:
+    """Put row r's vector into `columns[:, first + r]`. Returns a status, and the row and index at fault."""
     width = len(columns)
     for row in range(len(rows)):
         position, stored, indices = rows[row, j.VALUES_AT], rows[row, j.STORED], rows[row, j.INDICES_AT]
-        out = columns[:, row]
+        out = columns[:, first + row]
         if rows[row, j.ITEM_BYTES] == 4:
             for column in range(width):
                 out[np.uint64(column)] = float_from_bits(load_big_int(data, position + 4 * column))

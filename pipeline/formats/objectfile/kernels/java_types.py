@@ -4,32 +4,11 @@ MAX_DEPTH = 8
 MAX_OBJECTS = 65_536  # in one record; Spark puts ten rows there
 MAX_WIDTH = 2**27
 
-(
-    OK,
-    FULL,  # no room for the next record's rows
-    NOT_JAVA,
-    CUT_SHORT,
-    BAD_LENGTH,
-    BAD_TAG,
-    BAD_REFERENCE,
-    BAD_FIELD,
-    UNKNOWN_CLASS,
-    STRING,
-    TOO_DEEP,
-    TOO_MANY_OBJECTS,
-    TOO_WIDE,
-    TRAILING_BYTES,
-    NULL_ROW,
-    BAD_TUPLE,
-    UNEQUAL_ARRAYS,
-    RAGGED,
-    OTHER_SHAPE,
-    INDEX_OUT_OF_RANGE,
-    REPEATED_INDEX,
-    BAD_SYNC,
-    BAD_RECORD,
-    RANGE_DONE,
-) = range(24)
+# A kernel's status: done or out of room, then faults in the framing, in the Java stream, past a limit, and in a row.
+OK, RANGE_DONE, FULL, BAD_SYNC, BAD_RECORD = range(5)
+NOT_JAVA, CUT_SHORT, BAD_LENGTH, BAD_TAG, BAD_REFERENCE, BAD_FIELD, UNKNOWN_CLASS, STRING, TRAILING_BYTES = range(5, 14)
+TOO_DEEP, TOO_MANY_OBJECTS, TOO_WIDE = range(14, 17)
+NULL_ROW, BAD_TUPLE, UNEQUAL_ARRAYS, RAGGED, OTHER_SHAPE, INDEX_OUT_OF_RANGE, REPEATED_INDEX = range(17, 24)
 
 # The columns of the row table. A row without a vector has its number in INTEGER or REAL, and a width of 1.
 PLACE, SHAPE, WIDTH, VALUES_AT, STORED, ITEM_BYTES, INDICES_AT, INTEGER, REAL = range(9)

@@ -1,6 +1,7 @@
-"""Each column's NaN count, range, mean and histogram, in two passes."""
+"""Describing a grid: each column's NaN count, range, mean and histogram, in two passes."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -9,59 +10,48 @@ import numpy as np
 
 from pipeline import arrays
 from pipeline.arrays import Array
-from pipeline.grid.column_stats import HALF_BITS, SUM_BITS, measure_ranges, measure_spread
-from pipeline.grid.model import MAX_COLUMNS, Grid, Piece
+from pipeline.grid.model import MAX_COLUMNS, Grid, Partition
+from pipeline.grid.sources.opening import Reading, open_grid
+from pipeline.inspection.grid_kernels import HALF_BITS, SUM_BITS, measure_ranges, measure_spread
 from pipeline.scheduling import execution
+from pipeline.storage.listing import Paths
 
 BINS = 12
 
 _Ranges = tuple[Array, Array]
 
 
-def describe(grid: Grid) -> dict[str, Any]:
+def describe(paths: Paths, reading: Reading) -> dict[str, Any]:
     """Ranges, means and histograms are of the finite values."""
-    width = grid.width or 0
-    description = {
-        "element": grid.element,
-        "codec": grid.codec,
-        "files": len(grid.inputs),
-        "id_columns": list(grid.ids),
-    }
-    if not grid.pieces or width > MAX_COLUMNS:  # years by cells: the shape says to transpose
+    grid = open_grid(paths, reading, keep_ids=not reading.transpose)
+    width, reader = grid.width, replace(grid.reader, ids={})
+    description = {"element": grid.element, "codec": grid.codec, "files": grid.files, "id_columns": list(grid.ids)}
+    if not grid.partitions or width > MAX_COLUMNS:  # years by cells: the shape says to transpose
         return description | {"shape": [sum(grid.counted().sizes), width], "columns": []}
-    sizes, merged = execution.run_and_fold(partial(_ranges, width), grid.pieces, _merge_ranges, "ranges")
+    sizes, merged = execution.run_and_fold(partial(_ranges, reader), grid.partitions, _merge_ranges, "ranges")
     ranges, counts = merged
     ranges = np.where(np.isfinite(ranges), ranges, 0.0) + 0.0
     exponents = SUM_BITS - np.frexp(np.abs(ranges).max(axis=1, initial=0))[1].astype(np.int64)
     low, high = np.ldexp(ranges, exponents[:, None]).T
     per_unit = np.divide(BINS, high - low, out=np.zeros(width), where=high > low)
     scales = np.column_stack([np.ldexp(1.0, exponents // 2), np.ldexp(1.0, exponents - exponents // 2), low, per_unit])
-    totals = execution.run_and_fold(partial(_spread, scales), grid.pieces, np.add.reduce, "histograms")[1]
+    totals = execution.run_and_fold(partial(_spread, reader, scales), grid.partitions, np.add.reduce, "histograms")[1]
     columns = []
     for column, name in enumerate(grid.names or map(str, range(width))):
         total, *bins = totals[column].tolist()
         finite, (nans, infinities) = sum(bins), counts[column].tolist()
         lowest, highest = ranges[column].tolist() if finite else (None, None)
         mean = float(Fraction(total, finite) / Fraction(2) ** int(exponents[column])) if finite else None
-        columns.append(
-            {
-                "name": name,
-                "nan": nans,
-                "infinite": infinities,
-                "min": lowest,
-                "max": highest,
-                "mean": mean,
-                "histogram": bins,
-            }
-        )
+        counted = {"name": name, "nan": nans, "infinite": infinities}
+        columns.append(counted | {"min": lowest, "max": highest, "mean": mean, "histogram": bins})
     return description | {"shape": [sum(sizes), width], "columns": columns}
 
 
-def _ranges(width: int, piece: Piece) -> tuple[int, _Ranges]:
-    ranges, counts, rows = np.tile([math.inf, -math.inf], (width, 1)), np.zeros((width, 2), np.int64), 0
-    for slab in piece.slabs():
-        measure_ranges(arrays.frozen(slab.columns), ranges, counts)
-        rows += slab.rows
+def _ranges(grid: Grid, partition: Partition) -> tuple[int, _Ranges]:
+    ranges, counts, rows = np.tile([math.inf, -math.inf], (grid.width, 1)), np.zeros((grid.width, 2), np.int64), 0
+    for block in grid.blocks(partition):
+        measure_ranges(arrays.frozen(block.values), ranges, counts)
+        rows += block.rows
     return rows, (ranges, counts)
 
 
@@ -70,11 +60,11 @@ def _merge_ranges(parts: list[_Ranges]) -> _Ranges:
     return np.column_stack([ranges[..., 0].min(0), ranges[..., 1].max(0)]), np.sum([counts for _, counts in parts], 0)
 
 
-def _spread(scales: Array, piece: Piece) -> tuple[None, Array]:
+def _spread(grid: Grid, scales: Array, partition: Partition) -> tuple[None, Array]:
     """For each column, its scaled sum and then its bins, as Python integers, which cannot overflow."""
     bins, halves = np.zeros((len(scales), BINS), np.int64), np.zeros((len(scales), 2), np.int64)
     sums = np.zeros(len(scales), object)
-    for slab in piece.slabs():
-        measure_spread(arrays.frozen(slab.columns), arrays.frozen(scales), halves, bins)
+    for block in grid.blocks(partition):
+        measure_spread(arrays.frozen(block.values), arrays.frozen(scales), halves, bins)
         sums += halves[:, 0].astype(object) * 2**HALF_BITS + halves[:, 1].astype(object)
     return None, np.column_stack([sums, bins.astype(object)])

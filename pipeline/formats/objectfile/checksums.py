@@ -1,6 +1,5 @@
 """Reading ranges of a part file, verified against Hadoop's `.crc` side file where there is one."""
 
-from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import BinaryIO
@@ -19,6 +18,8 @@ _LARGEST_CHUNK = 1 << 20
 
 
 class CheckedReader:
+    """Reads ahead a window at a time, and verifies each window before it gives out any of it."""
+
     def __init__(self, file: File, stream: BinaryIO, checksums: tuple[File, BinaryIO] | None) -> None:
         self.file, self.stream = file, stream
         self.window = (4 if file.is_local else 16) << 20
@@ -68,10 +69,6 @@ class CheckedReader:
             chunk = self.ahead(start, 1)[: stop - start]
             start += len(chunk)
             yield chunk.data  # type: ignore[misc]
-
-    def verify(self, start: int, stop: int) -> None:
-        if self._checksums:
-            deque(self.chunks(start, stop), maxlen=0)
 
     def _read(self, start: int, stop: int) -> Array:
         content = arrays.frozen(read_array(self.stream, start, stop - start))

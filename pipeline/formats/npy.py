@@ -1,13 +1,12 @@
-"""A NumPy .npy file as a grid."""
+"""NumPy's .npy files."""
 
 import io
 import math
 
-import numpy as np
+from numpy.lib import format as npy_format
 
 from pipeline.errors import FormatError
-from pipeline.grid import strips
-from pipeline.grid.model import Grid
+from pipeline.formats.raw import RawMatrix
 from pipeline.storage.files import File
 
 MAGIC = b"\x93NUMPY"
@@ -15,13 +14,13 @@ MAGIC = b"\x93NUMPY"
 _HEADER_BYTES = 16 << 10
 
 
-def open_npy(file: File, transpose: bool, blocksize: int | None, as_index: bool) -> Grid:
+def read_header(file: File) -> tuple[RawMatrix, bool]:
+    """The matrix as it is stored, and whether that is the array's transpose (Fortran order). 1-D is one column."""
     head = io.BytesIO(file.read(0, _HEADER_BYTES))
     try:
-        old = np.lib.format.read_magic(head) == (1, 0)
-        shape, by_column, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-            head
-        )
+        is_first_version = npy_format.read_magic(head) == (1, 0)
+        read = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
+        shape, fortran_order, dtype = read(head)
     except Exception as error:  # the header is parsed as Python, which can fail in many ways
         raise FormatError(str(file), 0, f"the .npy header is truncated or corrupt: {error}") from None
     if dtype.kind not in "fiub" or dtype.itemsize > 8 or len(shape) not in (1, 2) or min(shape) < 0:
@@ -31,13 +30,8 @@ def open_npy(file: File, transpose: bool, blocksize: int | None, as_index: bool)
         cause = f"the file is truncated or corrupt: shape {shape} takes {expected:,} bytes, and it has {file.size:,}"
         raise FormatError(str(file), min(expected, file.size), cause)
     rows, width = (*shape, 1)[:2]
-    if as_index and (dtype.kind not in "iu" or width != 1):
-        raise FormatError(str(file), 0, f"an index must be one column of integers, not {dtype} of shape {shape}")
     if rows and not width:
         raise FormatError(str(file), 0, f"an array of shape {shape} has no columns")
-    by_column = by_column and width > 1
-    strip = strips.Strip(file, head.tell(), *((width, rows) if by_column else (rows, width)), dtype.str)
-    pieces = (
-        strips.by_rows(strip, blocksize, as_index) if by_column == transpose else strips.by_columns([strip], blocksize)
-    )
-    return Grid(pieces, rows if transpose else width, [file.place], f"NumPy {dtype.name}")
+    if fortran_order and width > 1:
+        return RawMatrix(file, head.tell(), width, rows, dtype.str), True
+    return RawMatrix(file, head.tell(), rows, width, dtype.str), False

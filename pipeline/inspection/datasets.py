@@ -1,4 +1,4 @@
-"""Telling what kind of data a path holds, and describing it as plain values that JSON can carry."""
+"""Describing a dataset as plain values that JSON can carry."""
 
 import math
 from collections.abc import Iterator
@@ -6,47 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.errors import OptionError
-from pipeline.formats.objectfile import header
-from pipeline.grid import npy, stats, stored
-from pipeline.grid.sources import Reading, open_grid
 from pipeline.rows.survey import NO_INDEX, Survey
-from pipeline.storage import parquet
-from pipeline.storage.footers import read_footers
-from pipeline.storage.listing import Paths, find_roots, first_file, list_input
-from pipeline.storage.places import StorageOptions
 
 if TYPE_CHECKING:
     from pipeline.dataset.api import Dataset
 
-TEXT, PARQUET, GRID, GRID_PARQUET = "LibSVM text", "Parquet", "grid", "grid in Parquet"
-
 _KEYS_AT_ONCE = 50_000
-
-
-def kind_of(paths: Paths, storage_options: StorageOptions) -> str:
-    """By the content of the first file."""
-    file = next(filter(None, map(first_file, find_roots(paths, storage_options))), None)
-    head = file.read(0, 64) if file else b""
-    if head.startswith(npy.MAGIC) or (head.startswith(header.MAGIC) and b"org." in head[4:10]):
-        return GRID
-    if (
-        file
-        and head.startswith(parquet.MAGIC)
-        and (file.read(file.size - 4, file.size) == parquet.MAGIC or b"\x15" in head)
-    ):
-        with parquet.open_reader(file) as reader:
-            return PARQUET if "features" in reader.schema_arrow.names else GRID_PARQUET
-    return TEXT
-
-
-def of_grid(paths: Paths, kind: str, reading: Reading) -> dict[str, Any]:
-    if kind == GRID:
-        return {"format": kind, **stats.describe(open_grid(paths, reading))}
-    if reading.transpose:
-        raise OptionError("only an object file or a .npy file can be transposed")
-    found = [footer.file for listing in list_input(paths, reading.storage_options) for footer in read_footers(listing)]
-    return {"format": kind, **stats.describe(stored.open_parquet(found))}
 
 
 def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Where a grid goes: Dask collections, or Parquet."""

@@ -1,0 +1,1 @@
+"""Where a grid comes from. Each source gives a `Grid`, whose partitions give blocks."""

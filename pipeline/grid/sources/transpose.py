@@ -1,0 +1,58 @@
+"""Transposing an object file in bounded memory.
+
+One pass checks it and notes where each row lies. A dense, uncompressed row is later read in place, a slice at a
+time; any other is first written out in full to a scratch folder.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pipeline.formats.objectfile.elements import Elements
+from pipeline.formats.raw import RawMatrix
+from pipeline.grid.model import Grid, rows_per_block
+from pipeline.grid.sources import raw
+from pipeline.grid.sources.object_file import RecordRange
+from pipeline.scheduling import execution
+from pipeline.scheduling.cluster import unseen_error
+from pipeline.storage import staging
+from pipeline.storage.files import File
+from pipeline.storage.places import Place
+
+
+def transposed(grid: Grid, blocksize: int | None, scratch: Place) -> Grid:
+    check = partial(_check, grid.reader)
+    found = execution.run_numbered(partial(_locate, scratch), grid.partitions, "transposing", check)
+    matrices = [matrix for own in found for matrix in own]
+    if not any(matrix.file.place.parent.parent == scratch for matrix in matrices):
+        staging.discard(scratch)
+    width = sum(matrix.rows for matrix in matrices)
+    return replace(grid, partitions=raw.by_columns(matrices, blocksize), positions=range(width), ids={})
+
+
+def _check(grid: Grid, partition: RecordRange) -> None:
+    deque(grid.blocks(partition), maxlen=0)
+
+
+def _locate(scratch: Place, number: int, partition: RecordRange) -> list[RawMatrix]:
+    matrices: list[RawMatrix] = []
+    total = 0
+    for found in partition.elements():
+        raw.require_few_rows(total := total + len(found), found.file)
+        matrices += found.in_place() or _written_out(found, scratch, f"{number}-{total}")
+    return matrices
+
+
+def _written_out(found: Elements, scratch: Place, name: str) -> Iterator[RawMatrix]:
+    if not staging.heartbeat(scratch).entry():
+        raise unseen_error("a worker", str(scratch))
+    work, width = scratch / staging.WORK, found.type.width
+    step = rows_per_block(width)
+    for first in range(0, len(found), step):
+        some = found[first : first + step]
+        some.decode(values := np.empty((width, len(some))), 0)
+        (place := work / f"{name}-{first}").write([values.T.ravel().data], work)
+        yield RawMatrix(File.at(place), 0, len(some), width, "<f8")
