@@ -91,6 +91,9 @@ def nearest_double(high: int, middle: int, low: int, power: int, slack: float) -
 def split_number(first: int, second: int, third: int, fourth: int) -> tuple[int, int, int, int, int, int]:
     """Of a number after its sign: three words with only its digits left, the word that follows them, their length in
     bytes, and how many of them come before the point. The length is 0 unless the number is of a usual form.
+
+    For `12.345e-02`, `whole` covers `12` and `in_first` covers `12.345`; `joined` starts with a zero byte and `12345`,
+    and `tail` is `e-02`. The length is 6, and 3 digits (the zero among them) come before the point.
     """
     others = _others(first)
     whole = _before_first(others)

@@ -35,26 +35,31 @@ from pipeline.formats.libsvm.kernels.digits import (
 )
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
 
-_BATCH = 256  # pairs; all lanes then fit in the first-level cache
+_BATCH = 224  # pairs; all lanes then fit in the first-level cache
 _LANE_BYTES = 8 * (_BATCH + 2 * WINDOW + 8)
 
-# The lanes of the scratch array, each with a word for each pair. Fixed offsets let the compiler see that none overlap.
+# The lanes of the scratch array have a word for each pair. Fixed offsets let the compiler see that none overlap.
+# The examples are for the pair `17:-12.345e-02` at position 100.
 (
     _STATE,
-    _COLONS,
-    _STARTS,  # at first, the word before the colon
-    _FIRST,  # the value's words, and then the numbers that they spell
-    _SECOND,
+    _COLONS,  # 102
+    _BEFORE,  # the eight bytes before the colon
+    _STARTS,  # 100
+    _DIGITS_AT,  # 104, after the sign
+    _SIGNS,  # the sign bit of a double: set
+    _FIRST,  # the value's first eight digits: `12.345e-` as text, then `012345` without the point, then 1234500
+    _SECOND,  # the next eight, likewise
     _THIRD,
-    _POWERS,
-    _ENDS,  # or _UNUSUAL; at first, twice where the value's digits start, plus one if it is negative
-    _NEXT,  # where the next pair starts if one blank leads to it; at first, the length of the digits
-    _VALUES,  # at first the fourth word, then what follows the digits, then the sign
-    _COLUMNS,
-    _NARROW_COLUMNS,  # half a word for each pair
-    _LINKS,  # a byte for each pair
+    _TAILS,  # the bytes after the digits: `e-02`
+    _POWERS,  # of ten, for the 24 digits: -21, and -23 with the exponent
+    _ENDS,  # 110, and 114 with the exponent; or _UNUSUAL
+    _NEXT,  # 115, where the next pair starts if one blank leads to it
+    _VALUES,  # -0.12345
+    _COLUMNS,  # 17, less the base
+    _NARROW_COLUMNS,  # the same in half a word
+    _LINKS,  # a byte: how the next pair follows
     SCRATCH_BYTES,
-) = range(0, 14 * _LANE_BYTES, _LANE_BYTES)
+) = range(0, 18 * _LANE_BYTES, _LANE_BYTES)
 _CURSOR, _COUNT, _SCANNED = _STATE, _STATE + 8, _STATE + 16
 
 _UNUSUAL = -1
@@ -101,6 +106,18 @@ def _set(scratch: Array, lane: int, pair: int, word: int) -> None:
 
 
 @inline
+def _get_digits(scratch: Array, pair: int) -> tuple[int, int, int]:
+    return _get(scratch, _FIRST, pair), _get(scratch, _SECOND, pair), _get(scratch, _THIRD, pair)
+
+
+@inline
+def _set_digits(scratch: Array, pair: int, first: int, second: int, third: int) -> None:
+    _set(scratch, _FIRST, pair, first)
+    _set(scratch, _SECOND, pair, second)
+    _set(scratch, _THIRD, pair, third)
+
+
+@inline
 def _set_end(scratch: Array, pair: int, end: int, following: int, is_usual: bool) -> None:
     end = choose(is_usual & ends_token(following), end, _UNUSUAL)
     _set(scratch, _ENDS, pair, end)
@@ -116,7 +133,7 @@ def _decode_single_digits(text: Array, count: int, padded: int, scratch: Array) 
     for pair in range(count):
         colon = _get(scratch, _COLONS, pair)
         before, after = load_word(text, colon - 8), load_word(text, colon + 1)
-        _set(scratch, _STARTS, pair, before)
+        _set(scratch, _BEFORE, pair, before)
         _set(scratch, _FIRST, pair, after)
     longer = 0
     for pair in range(padded):
@@ -134,34 +151,29 @@ def _decode_values(text: Array, count: int, padded: int, scratch: Array) -> None
         colon = _get(scratch, _COLONS, pair)
         before, start, negative = load_word(text, colon - 8), after_sign(text, colon + 1), at(text, colon + 1) == MINUS
         first, second, third = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16)
-        _set(scratch, _VALUES, pair, load_word(text, start + 24))
-        _set(scratch, _STARTS, pair, before)
-        _set(scratch, _ENDS, pair, 2 * start + negative)
-        _set(scratch, _FIRST, pair, first)
-        _set(scratch, _SECOND, pair, second)
-        _set(scratch, _THIRD, pair, third)
+        _set(scratch, _TAILS, pair, load_word(text, start + 24))
+        _set(scratch, _BEFORE, pair, before)
+        _set(scratch, _DIGITS_AT, pair, start)
+        _set(scratch, _SIGNS, pair, np.int64(negative) << 63)
+        _set_digits(scratch, pair, first, second, third)
     for pair in range(padded):
-        first, second, third = _get(scratch, _FIRST, pair), _get(scratch, _SECOND, pair), _get(scratch, _THIRD, pair)
-        first, second, third, tail, length, places = split_number(first, second, third, _get(scratch, _VALUES, pair))
-        _set(scratch, _FIRST, pair, first)
-        _set(scratch, _SECOND, pair, second)
-        _set(scratch, _THIRD, pair, third)
+        first, second, third = _get_digits(scratch, pair)
+        first, second, third, tail, length, places = split_number(first, second, third, _get(scratch, _TAILS, pair))
+        _set_digits(scratch, pair, first, second, third)
         _set(scratch, _POWERS, pair, places - MOST_DIGITS)
-        _set(scratch, _NEXT, pair, length)
-        _set(scratch, _VALUES, pair, tail)
+        _set(scratch, _ENDS, pair, _get(scratch, _DIGITS_AT, pair) + length)
+        _set(scratch, _TAILS, pair, tail)
     for pair in range(padded):
-        exponent, exponent_length, following = split_exponent(_get(scratch, _VALUES, pair))
-        start, length = _get(scratch, _ENDS, pair) >> 1, _get(scratch, _NEXT, pair)
-        _set(scratch, _VALUES, pair, _get(scratch, _ENDS, pair) << 63)
+        exponent, exponent_length, following = split_exponent(_get(scratch, _TAILS, pair))
         _set(scratch, _POWERS, pair, _get(scratch, _POWERS, pair) + exponent)
-        _set_end(scratch, pair, start + length + exponent_length, following, length > 0)
-        _set(scratch, _FIRST, pair, eight_digits(_get(scratch, _FIRST, pair)))
-        _set(scratch, _SECOND, pair, eight_digits(_get(scratch, _SECOND, pair)))
-        _set(scratch, _THIRD, pair, eight_digits(_get(scratch, _THIRD, pair)))
+        end = _get(scratch, _ENDS, pair)
+        _set_end(scratch, pair, end + exponent_length, following, end > _get(scratch, _DIGITS_AT, pair))
+        first, second, third = _get_digits(scratch, pair)
+        _set_digits(scratch, pair, eight_digits(first), eight_digits(second), eight_digits(third))
     for pair in range(padded):
-        high, middle, low = _get(scratch, _FIRST, pair), _get(scratch, _SECOND, pair), _get(scratch, _THIRD, pair)
+        high, middle, low = _get_digits(scratch, pair)
         value, is_exact = nearest_double(high, middle, low, _get(scratch, _POWERS, pair), 0.0)
-        _set(scratch, _VALUES, pair, _get(scratch, _VALUES, pair) | bits_of(value))
+        _set(scratch, _VALUES, pair, _get(scratch, _SIGNS, pair) | bits_of(value))
         _set(scratch, _ENDS, pair, choose(is_exact, _get(scratch, _ENDS, pair), _UNUSUAL))
 
 
@@ -177,7 +189,7 @@ def _set_column(scratch: Array, pair: int, column: int, start: int, is_usual: bo
 def _decode_indices(text: Array, count: int, padded: int, base: int, largest: int, scratch: Array) -> None:
     lengths = 0
     for pair in range(padded):
-        index, length = last_digits(_get(scratch, _STARTS, pair))
+        index, length = last_digits(_get(scratch, _BEFORE, pair))
         _set_column(scratch, pair, index - base, _get(scratch, _COLONS, pair) - length, length > 0)
         lengths |= choose(pair < count, length, 0)
     for pair in range(count if lengths >= 8 else 0):  # hashed features, which run on into the word before
