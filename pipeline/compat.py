@@ -21,7 +21,7 @@ import pipeline
 from pipeline import arrays
 from pipeline.dataset.sinks.collect import collect
 from pipeline.dataset.sources.text_source import TextSource
-from pipeline.formats.libsvm.format_text import PIECE_BYTES, format_lines
+from pipeline.formats.libsvm.format_text import CHUNK_BYTES, format_lines
 from pipeline.formats.libsvm.options import Options
 from pipeline.rows.block import cut_by_size
 from pipeline.rows.examples import Examples
@@ -179,12 +179,12 @@ def dump_svmlight_file(
 
 def _write_in_order(table: pa.Table, labels: str, index_base: int, stream: Any) -> None:
     """Other threads format a stretch of rows at a time, and this one writes."""
-    pieces = [table[start:stop] for start, stop in cut_by_size(table, PIECE_BYTES)]
+    chunks = [table[start:stop] for start, stop in cut_by_size(table, CHUNK_BYTES)]
     step = 4 * execution.thread_count()
-    for first in range(0, len(pieces), step):
-        stretch = pieces[first : first + step]
+    for first in range(0, len(chunks), step):
+        stretch = chunks[first : first + step]
         for texts in execution.run(
-            lambda piece: [*format_lines(piece, labels, index_base, False, pad_empty=True)], stretch, "writing"
+            lambda chunk: [*format_lines(chunk, labels, index_base, False, pad_empty=True)], stretch, "writing"
         ):
             for text in texts:
                 stream.write(text.data)

@@ -13,7 +13,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 import pyarrow as pa
 
 from pipeline.formats.libsvm.diagnose import explain
-from pipeline.formats.libsvm.dialect import Dialect, FileFacts, Header
+from pipeline.formats.libsvm.dialect import Dialect, FileFacts, HeaderLine
 from pipeline.formats.libsvm.format_text import format_lines
 from pipeline.formats.libsvm.options import Options
 from pipeline.formats.libsvm.parse import Parsed, Workspace
@@ -121,7 +121,7 @@ def can_be_written(row):
 def check(text, options):
     has_header = options["labels"] == "none" and not options["key_sep"] and len(text) % 2
     if has_header:
-        rows, bad, tables = parse(b"\n9 9\n" + text, options, {0: FileFacts(Header(9, 9, None, 1))})
+        rows, bad, tables = parse(b"\n9 9\n" + text, options, {0: FileFacts(HeaderLine(9, 9, None, 1))})
         bad = [number - 2 for number in bad]
     else:
         rows, bad, tables = parse(text, options, {})

@@ -14,7 +14,7 @@ from pipeline.formats.libsvm.kernels.parse_types import NO_WIDTH, Rules
 from pipeline.formats.libsvm.options import Options
 
 
-class Header(NamedTuple):
+class HeaderLine(NamedTuple):
     """A first line of `rows features labels` or `rows columns`, and its offset."""
 
     rows: int
@@ -26,7 +26,7 @@ class Header(NamedTuple):
 class FileFacts(NamedTuple):
     """What is particular to one input file."""
 
-    header: Header | None = None
+    header: HeaderLine | None = None
     key: str | None = None  # of all its rows, from `_keys.json`
 
 
@@ -47,7 +47,7 @@ class Dialect:
         options = self.options
         by_key = options.num_features if isinstance(options.num_features, Mapping) and self.keyed else None
         known = sorted((key, width) for key, width in (by_key or {}).items() if key is not None)
-        known_key_ends, known_keys = arrays.ragged(arrays.strings([key for key, _ in known]))
+        known_key_offsets, known_keys = arrays.ragged(arrays.strings([key for key, _ in known]))
         return Rules(
             separator=byte_array(self.separator),
             separator_is_guessed_tab=self.separator == b"\t" and options.key_sep is None,
@@ -64,7 +64,7 @@ class Dialect:
             width=NO_WIDTH if self.width is None else int(self.width),
             width_by_key=by_key is not None,
             known_keys=known_keys,
-            known_key_ends=known_key_ends,
+            known_key_offsets=known_key_offsets,
             known_widths=np.array([width for _, width in known], np.int64),
             drop_extra=options.extra_features == "drop",
             keep_below=int(float(options.feature_fraction) * KEEP_ALL),

@@ -14,7 +14,7 @@ from pipeline.arrays import Array
 from pipeline.formats.libsvm.diagnose import Fault
 from pipeline.formats.libsvm.dialect import Dialect, FileFacts, byte_array
 from pipeline.formats.libsvm.kernels import parse_types as t
-from pipeline.formats.libsvm.kernels.characters import HASH, count_marks, count_tokens
+from pipeline.formats.libsvm.kernels.characters import HASH, count_marks
 from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL, parse_lines
 from pipeline.formats.libsvm.kernels.sort_row import RADIX
 from pipeline.formats.libsvm.kernels.usual_pairs import SCRATCH_BYTES
@@ -26,7 +26,7 @@ _OFFSET_BITS = 44  # of a position; the file's number takes the rest
 
 def bounds(lines: Lines, dialect: Dialect) -> tuple[int, int]:
     """The most rows, and the most stored values, that these lines could hold."""
-    return (count_tokens if dialect.options.bare_indices else count_marks)(lines.array, lines.size)
+    return count_marks(lines.array, lines.size, bool(dialect.options.bare_indices))
 
 
 class Buffers(NamedTuple):
@@ -122,7 +122,7 @@ class Parsed:
 
         reuse = self._workspace.array
 
-        def ends(wanted: bool = True) -> Array:
+        def offsets(wanted: bool = True) -> Array:
             column = np.empty(rows if wanted else 1, np.int64)
             column[0] = 0
             return column
@@ -136,20 +136,20 @@ class Parsed:
             counts=np.zeros(3, np.int64),
             faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
             line_starts=np.empty(rows, np.int64),
-            ends=ends(),
+            offsets=offsets(),
             indices=final_or_new(space.indices if space else None, index_type),
             values=final_or_new(space.values if space else None, np.float64),
             widths=np.empty(rows, np.int64),
-            key_ends=ends(self._dialect.keyed),
+            key_offsets=offsets(self._dialect.keyed),
             keys=reuse("keys", key_bytes, np.uint8),
             labels=reuse("labels", size // 2 + 1, np.float64) if rules.labels == t.MULTI else np.empty(rows),
-            label_ends=ends(rules.labels in (t.MULTI, t.TEXT)),
+            label_offsets=offsets(rules.labels in (t.MULTI, t.TEXT)),
             label_text=reuse("label_text", size if rules.labels == t.TEXT else 0, np.uint8),
             weights=np.empty(rows if rules.weights else 0, np.float64),
             has_qid=np.zeros(rows, bool),
             qids=reuse("qids", rows, np.int64),
             has_comment=np.zeros(rows, bool),
-            comment_ends=ends(),
+            comment_offsets=offsets(),
             comments=reuse("comments", size, np.uint8),
             spare_indices=reuse("spare_indices", pairs, index_type),
             spare_values=reuse("spare_values", pairs, np.float64),
@@ -170,21 +170,21 @@ class Parsed:
         out, rules = self._out, self._dialect.rules
         rows = int(out.counts[t.ROWS])
 
-        def trimmed(ends: Array, items: Array) -> tuple[Array, Array]:
-            return ends[: rows + 1], items[: ends[rows]].copy()
+        def trimmed(offsets: Array, items: Array) -> tuple[Array, Array]:
+            return offsets[: rows + 1], items[: offsets[rows]].copy()
 
-        ends = out.ends[: rows + 1]
+        offsets = out.offsets[: rows + 1]
         columns = {
-            "indices": arrays.to_lists(ends, out.indices[: ends[-1]]),
-            "values": arrays.to_lists(ends, out.values[: ends[-1]]),
+            "indices": arrays.to_lists(offsets, out.indices[: offsets[-1]]),
+            "values": arrays.to_lists(offsets, out.values[: offsets[-1]]),
             "width": arrays.to_arrow(out.widths[:rows]),
         }
         if self._dialect.keyed:
-            columns["key"] = arrays.to_strings(*trimmed(out.key_ends, out.keys))
+            columns["key"] = arrays.to_strings(*trimmed(out.key_offsets, out.keys))
         if rules.labels == t.MULTI:
-            columns["label"] = arrays.to_lists(*trimmed(out.label_ends, out.labels))
+            columns["label"] = arrays.to_lists(*trimmed(out.label_offsets, out.labels))
         elif rules.labels == t.TEXT:
-            columns["label"] = arrays.to_strings(*trimmed(out.label_ends, out.label_text))
+            columns["label"] = arrays.to_strings(*trimmed(out.label_offsets, out.label_text))
         elif rules.labels != t.NONE:
             columns["label"] = arrays.to_arrow(out.labels[:rows])
         if self._positions:
@@ -194,7 +194,7 @@ class Parsed:
         if (has_qid := out.has_qid[:rows]).any():
             columns["qid"] = arrays.to_arrow(np.where(has_qid, out.qids[:rows], 0), has_qid)
         if (has_comment := out.has_comment[:rows]).any():
-            columns["comment"] = _as_utf8(arrays.to_strings(*trimmed(out.comment_ends, out.comments), has_comment))
+            columns["comment"] = _as_utf8(arrays.to_strings(*trimmed(out.comment_offsets, out.comments), has_comment))
         return Block(pa.table(columns), self._counters)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.errors import ParseError
 from pipeline.formats.libsvm.diagnose import NUMBER, header_numbers, other_format
-from pipeline.formats.libsvm.dialect import Dialect, FileFacts, Header
+from pipeline.formats.libsvm.dialect import Dialect, FileFacts, HeaderLine
 from pipeline.formats.libsvm.options import Options
 from pipeline.formats.libsvm.parse import Parsed, Workspace
 from pipeline.storage import lines
@@ -113,14 +113,14 @@ def _is_good(line: _Line, dialect: Dialect) -> bool:
     return not any(parsed.faults()) and len(parsed.block()) == 1
 
 
-def _headers(ranges: list[ByteRange], options: Options) -> dict[int, Header]:
-    headers: dict[int, Header] = {}
+def _headers(ranges: list[ByteRange], options: Options) -> dict[int, HeaderLine]:
+    headers: dict[int, HeaderLine] = {}
     for line in (
         line for byte_range in ranges for line in _first_lines([byte_range], replace(options, comment_lines=True), 1)
     ):
         if not (numbers := header_numbers(line.text, options)):
             raise line.error("the first file has a header that gives its shape, and this one has none")
-        header = Header(*numbers, line.offset)
+        header = HeaderLine(*numbers, line.offset)
         first = next(iter(headers.values()), header)
         if (header.features, header.labels) != (first.features, first.labels):
             raise line.error(
@@ -131,7 +131,7 @@ def _headers(ranges: list[ByteRange], options: Options) -> dict[int, Header]:
     return headers
 
 
-def _with_header(options: Options, header: Header) -> Options:
+def _with_header(options: Options, header: HeaderLine) -> Options:
     return replace(
         options,
         labels="multi" if options.labels == "number" else options.labels,

@@ -1,5 +1,4 @@
 import random
-import shutil
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from pipeline.storage import lines
 from pipeline.storage.files import BytesFile
 from pipeline.storage.ranges import ByteRange
 from tests import fuzz_text, reference
-from tests.helpers import ROOT, as_examples_hold, exact, keyed_text, rows_of
+from tests.helpers import as_examples_hold, exact, keyed_text, rows_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::pipeline.DataLeftOutWarning")
 BLOCKSIZES = st.sampled_from([None, 61, 400, 5000])
@@ -115,27 +114,31 @@ def test_header_sets_multi_labels_and_widths_in_every_file(write):
     assert (examples.X.shape, examples.y.toarray().tolist()) == ((3, 10), [[1, 1, 0, 0], [0] * 4, [0, 0, 1, 0]])
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "shape", "stored"),
-    [
-        ("heart_scale", {}, (270, 13), 3378),
-        ("spark_sample_libsvm_data.txt", {}, (100, 692), 13510),
-        ("spark_sample_linear_regression_data.txt", {}, (501, 10), 5010),
-        ("agaricus.txt.test", {}, (1611, 126), 35442),
-        ("wine_no_final_newline.txt", {}, (178, 13), 2311),
-        ("letor_mq2008_test.txt", {}, (2874, 46), 132204),
-        ("ranklib_no_features.txt", {}, (1390, 0), 0),
-        ("yeast_test_multilabel.txt", {"labels": "multi"}, (917, 103), 94451),
-        ("xc_delicious_test.txt", {"index_base": 0}, (3185, 500), None),
-        ("xgboost_weights.libsvm", {"weights": True}, (5, 4), 5),
-    ],
-)
-def test_public_files(tmp_path, name, options, shape, stored):
-    path = ROOT.parent / "shared/data/libsvm" / name
-    if not path.exists():
-        pytest.skip("the public sample files are not beside the checkout")
+# Each has the habits of a well-known public file: its text, its options, and its shape and count of stored values.
+WRITERS = {
+    "LIBSVM's samples": ("+1 1:0.25 2:1 4:-0.125 \n-1 2:-1 3:0.333333 \n", {}, (2, 4), 5),
+    "Spark's images": ("0 120:7 121:255 122:64\n1 300:128 650:9\n", {}, (2, 650), 5),
+    "Spark's regression": ("-7.2500000000000036 1:0.12345678901234568 2:-9.87654321012345E-4\n", {}, (1, 2), 2),
+    "XGBoost's one-hot rows": ("".join(f"{n % 2} {n + 1}:1 {n + 9}:1 99:1\n" for n in range(20)), {}, (20, 99), 60),
+    "no final newline": ("3 1:0.5 2:-0.75 \n2 1:0.125 3:1 ", {}, (2, 3), 4),
+    "LETOR": ("2 qid:41 1:0.000000 2:1.000000 3:0.250000 #docid = A1-2 inc = 0.5 prob = 0.25\n" * 3, {}, (3, 3), 9),
+    "RankLib's judgments": ("# qid:1: tea*1\n\n4\tqid:1\t# 12\ttea\n0\tqid:1\t# 9\ttea: green\n", {}, (2, 0), 0),
+    "label lists": ("2,3,11 1:0.004000 2:-0.170000\n0 1:-0.100000 3:0.020000\n", {"labels": "multi"}, (2, 3), 4),
+    "extreme classification": (
+        "3 50 9\n1,8 0:1.000000 7:1.000000\n 4:1.000000\n2 9:1\n",
+        {"index_base": 0},
+        (3, 50),
+        4,
+    ),
+    "XGBoost's weights": ("1:0.5 2:1\n0:0.25 4:1\n", {"weights": True}, (2, 4), 2),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_files_as_well_known_programs_write_them(write, writer):
+    text, options, shape, stored = WRITERS[writer]
     options = {"index_base": 1} | options
-    examples = pipeline.read_libsvm(shutil.copy(path, tmp_path), **options).compute()
-    rows = reference.parse(path.read_bytes(), **options | ({} if stored is not None else {"labels": "multi"}))[0]
-    assert examples.X.shape == shape and stored in (None, examples.X.nnz)
+    examples = pipeline.read_libsvm(write(text), **options).compute()
+    rows = reference.parse(text.encode(), **options | ({"labels": "multi"} if "extreme" in writer else {}))[0]
+    assert (examples.X.shape, examples.X.nnz) == (shape, stored)
     assert exact(rows_of(examples)) == exact(as_examples_hold(rows))

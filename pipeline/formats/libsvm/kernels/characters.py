@@ -82,33 +82,20 @@ def is_utf8(text: Array, position: int, stop: int) -> bool:
 
 
 @inline
-def _count_in_window(text: Array, position: int, wanted: int) -> tuple[int, int]:
-    colons = mask_between(text, position, ZERO, NINE) & mask_between(text, position + 1, COLON, COLON)
-    return count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted), count_ones(colons & wanted)
-
-
-@kernel
-def count_marks(text: Array, stop: int) -> tuple[int, int]:
-    """Newlines, and colons that follow a digit, before `stop`: bounds on the rows and on the stored values."""
-    whole = stop - stop % WINDOW
-    lines, pairs = _count_in_window(text, whole, (1 << (stop - whole)) - 1)
-    for position in range(0, whole, WINDOW):
-        more_lines, more_pairs = _count_in_window(text, position, -1)
-        lines, pairs = lines + more_lines, pairs + more_pairs
-    return lines, pairs
-
-
-@inline
 def _white_space(text: Array, position: int) -> int:
     return mask_between(text, position, TAB, RETURN) | mask_between(text, position, SPACE, SPACE)
 
 
 @kernel
-def count_tokens(text: Array, stop: int) -> tuple[int, int]:
-    """Newlines, and tokens, before `stop`: the bounds where a stored value needs no digit and colon."""
-    lines = tokens = 0
+def count_marks(text: Array, stop: int, any_token: bool) -> tuple[int, int]:
+    """Bounds on the rows and the stored values before `stop`: newlines, and colons after a digit or else all tokens."""
+    lines = pairs = 0
     for position in range(0, stop, WINDOW):
         wanted = (1 << min(stop - position, WINDOW)) - 1
+        if any_token:
+            marks = ~_white_space(text, position) & _white_space(text, position + 1)
+        else:
+            marks = mask_between(text, position, ZERO, NINE) & mask_between(text, position + 1, COLON, COLON)
         lines += count_ones(mask_between(text, position, NEWLINE, NEWLINE) & wanted)
-        tokens += count_ones(~_white_space(text, position) & _white_space(text, position + 1) & wanted)
-    return lines, tokens
+        pairs += count_ones(marks & wanted)
+    return lines, pairs

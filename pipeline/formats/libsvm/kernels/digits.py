@@ -19,6 +19,7 @@ from pipeline.compiled.primitives import (
 from pipeline.formats.libsvm.kernels.characters import LOWER_CASE, MINUS, PLUS, POINT, ZERO
 
 MOST_DIGITS = 24
+TENS = 10 ** np.arange(19, dtype=np.int64)
 E = ord("e")
 
 _EACH_BYTE = 0x0101010101010101

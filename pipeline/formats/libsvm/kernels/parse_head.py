@@ -17,7 +17,7 @@ from pipeline.formats.libsvm.kernels.characters import (
     is_utf8,
     trim_blanks,
 )
-from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, read_label_number, read_number
+from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, ends_well, read_label_number, read_number
 
 
 @inline
@@ -44,8 +44,8 @@ def _is_plain_row(text: Array, start: int, stop: int) -> bool:
 def read_key(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -> tuple[int, int]:
     separator = rules.separator
     if len(rules.fixed_key):
-        copy_bytes(out.keys, out.key_ends[row], rules.fixed_key, 0, len(rules.fixed_key))
-        out.key_ends[row + 1] = out.key_ends[row] + len(rules.fixed_key)
+        copy_bytes(out.keys, out.key_offsets[row], rules.fixed_key, 0, len(rules.fixed_key))
+        out.key_offsets[row + 1] = out.key_offsets[row] + len(rules.fixed_key)
         return t.OK, start
     stop = find(text, start, at(separator, 0))
     while at(text, stop) != NEWLINE and _compare(text, stop, len(separator), separator, 0, len(separator)):
@@ -59,18 +59,18 @@ def read_key(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -
         return t.LONG_KEY, start
     if not is_utf8(text, start, stop):
         return t.KEY_NOT_UTF8, start
-    copy_bytes(out.keys, out.key_ends[row], text, start, length)
-    out.key_ends[row + 1] = out.key_ends[row] + length
+    copy_bytes(out.keys, out.key_offsets[row], text, start, length)
+    out.key_offsets[row + 1] = out.key_offsets[row] + length
     return t.OK, stop + len(separator)
 
 
 @helper
-def width_of_key(keys: Array, start: int, stop: int, known_keys: Array, known_ends: Array, widths: Array) -> int:
+def width_of_key(keys: Array, start: int, stop: int, known_keys: Array, known_offsets: Array, widths: Array) -> int:
     low, high = 0, len(widths)
     while low < high:
         middle = (low + high) >> 1
-        known = known_ends[middle]
-        order = _compare(keys, start, stop - start, known_keys, known, known_ends[middle + 1] - known)
+        known = known_offsets[middle]
+        order = _compare(keys, start, stop - start, known_keys, known, known_offsets[middle + 1] - known)
         if order == 0:
             return widths[middle]
         low, high = (low, middle) if order < 0 else (middle + 1, high)
@@ -93,8 +93,8 @@ def _read_label_text(text: Array, start: int, out: t.Output, row: int) -> int:
         stop += 1
     if stop == start or not is_utf8(text, start, stop):
         return NO_NUMBER
-    copy_bytes(out.label_text, out.label_ends[row], text, start, stop - start)
-    out.label_ends[row + 1] = out.label_ends[row] + stop - start
+    copy_bytes(out.label_text, out.label_offsets[row], text, start, stop - start)
+    out.label_offsets[row + 1] = out.label_offsets[row] + stop - start
     return stop
 
 
@@ -105,7 +105,7 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
     if rules.labels == t.NONE:
         return t.OK, start
     if rules.labels == t.MULTI:
-        out.label_ends[row + 1] = out.label_ends[row]
+        out.label_offsets[row + 1] = out.label_offsets[row]
         if not rules.weights and _has_no_label_list(text, start):
             return t.OK, start
     if rules.labels == t.TEXT:
@@ -123,8 +123,8 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
             return t.BAD_LABEL, start
         if rules.num_labels != t.NO_WIDTH and label >= rules.num_labels:
             return t.LABEL_PAST_WIDTH, start
-        out.labels[out.label_ends[row + 1]] = label
-        out.label_ends[row + 1] += 1
+        out.labels[out.label_offsets[row + 1]] = label
+        out.label_offsets[row + 1] += 1
         if at(text, position) != COMMA:
             break
         position += 1
@@ -132,6 +132,4 @@ def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int)
         out.weights[row] = 1.0
         if at(text, position) == COLON:
             out.weights[row], position = read_number(text, position + 1, True)
-    if position == NO_NUMBER or not ends_token(at(text, position)):
-        return t.BAD_LABEL, start
-    return t.OK, position
+    return (t.OK, position) if ends_well(text, position) else (t.BAD_LABEL, start)

@@ -1,15 +1,7 @@
 """The LibSVM parser: whole lines in, columns out."""
 
 from pipeline.compiled.jit import helper, inline, kernel
-from pipeline.compiled.primitives import (
-    Array,
-    at,
-    copy_bytes,
-    load_word,
-    never_inline,
-    shift_down,
-    wrapping_add,
-)
+from pipeline.compiled.primitives import Array, at, copy_bytes, load_word, never_inline, shift_down, wrapping_add
 from pipeline.formats.libsvm.kernels import parse_types as t
 from pipeline.formats.libsvm.kernels.characters import (
     COLON,
@@ -18,14 +10,13 @@ from pipeline.formats.libsvm.kernels.characters import (
     NEWLINE,
     RETURN,
     SPACE,
-    ends_token,
     find,
     is_blank,
     skip_blanks,
     trim_blanks,
 )
 from pipeline.formats.libsvm.kernels.parse_head import read_key, read_label, width_of_key
-from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, read_integer, read_number
+from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, ends_well, read_integer, read_number
 from pipeline.formats.libsvm.kernels.sort_row import merge_repeats, sort_row
 from pipeline.formats.libsvm.kernels.usual_pairs import start_pairs, take_usual_pairs
 
@@ -41,7 +32,7 @@ def _read_pairs(
 ) -> tuple[int, int, bool]:
     """Read up to a comment or the line's end. Returns the status, the position, and whether the pairs are sorted."""
     indices, values, base = out.indices, out.values, rules.index_base
-    first = filled = out.ends[row]
+    first = filled = out.offsets[row]
     status, ascending = t.OK, True
     while True:
         position = skip_blanks(text, position + (at(text, position) == SPACE))
@@ -50,7 +41,7 @@ def _read_pairs(
         run, end, rising = take_usual_pairs(text, position, stop, base, out.scratch, indices, values, filled)
         if not run and load_word(text, position) & 0xFFFFFFFF == _QID:
             out.qids[row], end = read_integer(text, skip_blanks(text, position + 4))
-            status = t.SECOND_QID if out.has_qid[row] else t.OK if _ends_well(text, end) else t.BAD_QID
+            status = t.SECOND_QID if out.has_qid[row] else t.OK if ends_well(text, end) else t.BAD_QID
             out.has_qid[row] = True
         elif not run:
             index, end = read_integer(text, position)
@@ -59,7 +50,7 @@ def _read_pairs(
                 value, has_value = 1.0, at(text, end) == COLON
                 if has_value:
                     value, end = read_number(text, end + 1, not rules.scikit_learn)
-                if _ends_well(text, end) and (has_value or rules.bare_indices):
+                if ends_well(text, end) and (has_value or rules.bare_indices):
                     indices[filled], values[filled], run = index - base, value, 1
                     status = t.OK if indices[filled] == index - base else t.NEEDS_INT64
         if status != t.OK:
@@ -70,13 +61,8 @@ def _read_pairs(
         position, filled = end, filled + run
         if at(text, position) == NEWLINE:
             break
-    out.ends[row + 1] = filled
+    out.offsets[row + 1] = filled
     return status, position, ascending
-
-
-@inline
-def _ends_well(text: Array, end: int) -> bool:
-    return end != NO_NUMBER and ends_token(at(text, end))
 
 
 @inline
@@ -102,16 +88,16 @@ def _sample(indices: Array, values: Array, start: int, stop: int, salt: int, kee
 @inline
 def _fit_width(width: int, drop_extra: bool, out: t.Output, row: int) -> tuple[int, int]:
     """Record a sorted row's width, or hold it to the given one."""
-    start, stop = out.ends[row], out.ends[row + 1]
+    start, stop = out.offsets[row], out.offsets[row + 1]
     if width == t.NO_WIDTH:
         width = out.indices[stop - 1] + 1 if stop > start else 0
     while stop > start and out.indices[stop - 1] >= width:
         stop -= 1
-    if stop < out.ends[row + 1]:
+    if stop < out.offsets[row + 1]:
         if not drop_extra:
             return t.INDEX_PAST_WIDTH, out.indices[stop]
-        out.counts[t.DROPPED] += out.ends[row + 1] - stop
-        out.ends[row + 1] = stop
+        out.counts[t.DROPPED] += out.offsets[row + 1] - stop
+        out.offsets[row + 1] = stop
     out.widths[row] = width
     return t.OK, 0
 
@@ -126,14 +112,14 @@ def _end_of_comment(text: Array, position: int) -> tuple[int, int]:
 
 @inline
 def _read_comment(text: Array, position: int, out: t.Output, row: int) -> tuple[int, int]:
-    out.comment_ends[row + 1] = out.comment_ends[row]
+    out.comment_offsets[row + 1] = out.comment_offsets[row]
     if at(text, position) != HASH:
         return t.OK, position
     start = skip_blanks(text, position + 1)
     status, end = _end_of_comment(text, start)
     length = trim_blanks(text, start, end) - start
-    copy_bytes(out.comments, out.comment_ends[row], text, start, length)
-    out.comment_ends[row + 1] += length
+    copy_bytes(out.comments, out.comment_offsets[row], text, start, length)
+    out.comment_offsets[row + 1] += length
     out.has_comment[row] = True
     return status, end
 
@@ -175,11 +161,11 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
             status, position = _read_comment(text, position, out, row)
         detail = position
         if is_row and status == t.OK:
-            first, last = out.ends[row], out.ends[row + 1]
+            first, last = out.offsets[row], out.offsets[row + 1]
             if not ascending:
                 indices, values = out.indices[first:last], out.values[first:last]
                 sort_row(indices, values, out.spare_indices, out.spare_values, out.bins)
-                out.ends[row + 1], detail = merge_repeats(out.indices, out.values, first, last, rules.repeated)
+                out.offsets[row + 1], detail = merge_repeats(out.indices, out.values, first, last, rules.repeated)
                 status = t.REPEATED_INDEX if detail >= 0 and rules.repeated == t.REFUSE else t.OK
             if not ascending and rules.scikit_learn:
                 status = t.UNSORTED
@@ -189,15 +175,17 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
             if rules.comment_lines == t.ROW:
                 is_row = status != t.NO_KEY
             else:
-                is_row = status == t.OK and (len(rules.separator) > 0 or out.ends[row + 1] > out.ends[row])
+                is_row = status == t.OK and (len(rules.separator) > 0 or out.offsets[row + 1] > out.offsets[row])
                 status = t.COMMENT_OR_ROW
         if not is_row:
             out.has_qid[row] = out.has_comment[row] = False
             status, position = _end_of_comment(text, start)
         elif status == t.OK:
             if rules.width_by_key:
-                first, last = out.key_ends[row], out.key_ends[row + 1]
-                width = width_of_key(out.keys, first, last, rules.known_keys, rules.known_key_ends, rules.known_widths)
+                first, last = out.key_offsets[row], out.key_offsets[row + 1]
+                width = width_of_key(
+                    out.keys, first, last, rules.known_keys, rules.known_key_offsets, rules.known_widths
+                )
             if rules.width_by_key and width == t.NO_WIDTH:
                 status = t.KEY_WITHOUT_WIDTH
             else:
@@ -212,8 +200,8 @@ def parse_lines(text: Array, position: int, stop: int, salt: int, rules: t.Rules
             position = find(text, line, NEWLINE)
         elif is_row:
             if rules.keep_below != KEEP_ALL:
-                first, last, place = out.ends[row], out.ends[row + 1], wrapping_add(salt, line)
-                out.ends[row + 1] = _sample(out.indices, out.values, first, last, place, rules.keep_below)
+                first, last, place = out.offsets[row], out.offsets[row + 1], wrapping_add(salt, line)
+                out.offsets[row + 1] = _sample(out.indices, out.values, first, last, place, rules.keep_below)
             out.line_starts[row] = line
             row += 1
         position += 1

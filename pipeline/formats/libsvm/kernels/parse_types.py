@@ -62,7 +62,7 @@ class Rules(NamedTuple):
     width: int  # of every key, or NO_WIDTH
     width_by_key: bool
     known_keys: Array  # sorted and joined
-    known_key_ends: Array
+    known_key_offsets: Array
     known_widths: Array
     drop_extra: bool
     keep_below: int  # of 2**53: the share of values to sample
@@ -70,7 +70,7 @@ class Rules(NamedTuple):
 
 
 class Output(NamedTuple):
-    """Columns to fill. Row r's items in a ragged column lie between `ends[r]` and `ends[r + 1]`.
+    """Columns to fill. Row r's items in a ragged column lie between `offsets[r]` and `offsets[r + 1]`.
 
     A line is written at the next free row, which is counted only if all of the line is good.
     """
@@ -78,20 +78,20 @@ class Output(NamedTuple):
     counts: Array
     faults: Array  # three numbers each: the line's position, the status, and the status's number
     line_starts: Array
-    ends: Array
+    offsets: Array
     indices: Array
     values: Array
     widths: Array
-    key_ends: Array
+    key_offsets: Array
     keys: Array
     labels: Array  # one a row, or ragged for label lists
-    label_ends: Array
+    label_offsets: Array
     label_text: Array
     weights: Array
     has_qid: Array
     qids: Array
     has_comment: Array
-    comment_ends: Array
+    comment_offsets: Array
     comments: Array
     spare_indices: Array
     spare_values: Array

@@ -33,6 +33,7 @@ from pipeline.formats.libsvm.kernels.characters import (
 )
 from pipeline.formats.libsvm.kernels.digits import (
     MOST_DIGITS,
+    TENS,
     E,
     eight_digits,
     nearest_double,
@@ -40,13 +41,17 @@ from pipeline.formats.libsvm.kernels.digits import (
     split_number,
 )
 from pipeline.formats.libsvm.kernels.parse_types import INT64_MAX
-from pipeline.formats.libsvm.kernels.powers import TENS
 
 NO_NUMBER = -1
 
 _DIGITS_THAT_MATTER = 800  # a tie between two doubles has at most 768
 _LOWER_WORD = int.from_bytes(bytes([LOWER_CASE] * 8), "little")
 _NA, _NAN, _INF, _INFINITY = (int.from_bytes(word, "little") for word in (b"NA", b"nan", b"inf", b"infinity"))
+
+
+@inline
+def ends_well(text: Array, end: int) -> bool:
+    return end != NO_NUMBER and ends_token(at(text, end))
 
 
 @helper

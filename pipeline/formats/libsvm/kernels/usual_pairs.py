@@ -35,7 +35,7 @@ from pipeline.formats.libsvm.kernels.digits import (
 )
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
 
-_BATCH = 224  # pairs; all lanes then fit in the first-level cache
+_BATCH = 256  # pairs; all lanes then fit in the first-level cache
 _LANE_BYTES = 8 * (_BATCH + 2 * WINDOW + 8)
 
 # The lanes of the scratch array have a word for each pair. Fixed offsets let the compiler see that none overlap.
@@ -154,7 +154,7 @@ def _decode_values(text: Array, count: int, padded: int, scratch: Array) -> None
         _set(scratch, _TAILS, pair, load_word(text, start + 24))
         _set(scratch, _BEFORE, pair, before)
         _set(scratch, _DIGITS_AT, pair, start)
-        _set(scratch, _SIGNS, pair, np.int64(negative) << 63)
+        _set(scratch, _SIGNS, pair, int(negative) << 63)
         _set_digits(scratch, pair, first, second, third)
     for pair in range(padded):
         first, second, third = _get_digits(scratch, pair)

@@ -3,6 +3,8 @@
 Each writer returns the position after its text, and may scribble on up to SLACK bytes past that.
 """
 
+import numpy as np
+
 from pipeline.compiled.jit import helper, inline
 from pipeline.compiled.primitives import (
     Array,
@@ -19,15 +21,29 @@ from pipeline.compiled.primitives import (
     wrapping_add,
 )
 from pipeline.formats.libsvm.kernels.characters import MINUS, PLUS, POINT, ZERO
-from pipeline.formats.libsvm.kernels.powers import SIGNIFICANDS, SMALLEST_POWER, TENS
+from pipeline.formats.libsvm.kernels.digits import TENS
 
 LONGEST_NUMBER = 24  # -1.2345678901234567e-308
 SLACK = 32
 
+_SMALLEST_POWER, _LARGEST_POWER = -292, 324
 _ZEROS, _SMALL, _NAN, _INFINITY = (
     int.from_bytes(word, "little") for word in (b"00000000", b"0.000000", b"NaN", b"Infinity")
 )
 _E = ord("e")
+
+
+def _significands() -> Array:
+    """The leading 128 bits of each power of ten, rounded up, as a high and a low word."""
+    words: list[int] = []
+    for power in range(_SMALLEST_POWER, _LARGEST_POWER + 1):
+        wide = 5**power << 128 if power >= 0 else (1 << 1024) // 5**-power
+        is_exact = 0 <= power <= 55
+        words += divmod((wide >> (wide.bit_length() - 128)) + (not is_exact), 1 << 64)
+    return np.array(words, np.uint64).view(np.int64)
+
+
+_SIGNIFICANDS = _significands()
 
 
 @inline
@@ -76,9 +92,9 @@ def write_integer(text: Array, position: int, value: int) -> int:
 @inline
 def _scale(entry: int, value: int) -> int:
     """The top word of a 128-bit power of ten times `value`, made odd if anything was cut off."""
-    carried = multiply_high(load_word(SIGNIFICANDS, entry + 8), value)
-    middle = wrapping_add(load_word(SIGNIFICANDS, entry) * value, carried)
-    return multiply_high(load_word(SIGNIFICANDS, entry), value) + below(middle, carried) | below(1, middle)
+    carried = multiply_high(load_word(_SIGNIFICANDS, entry + 8), value)
+    middle = wrapping_add(load_word(_SIGNIFICANDS, entry) * value, carried)
+    return multiply_high(load_word(_SIGNIFICANDS, entry), value) + below(middle, carried) | below(1, middle)
 
 
 @inline
@@ -89,7 +105,7 @@ def _shortest(fraction: int, exponent: int) -> tuple[int, int]:
     narrow = (fraction == 0) & (exponent > 1)  # the double below is half as far away as the one above
     power = (power_of_two * 1262611 - narrow * 524031) >> 22  # log10(2) and log10(4/3), times 2**22
     shift = power_of_two + (-power * 1741647 >> 19) + 1
-    entry = 16 * (-power - SMALLEST_POWER)
+    entry = 16 * (-power - _SMALLEST_POWER)
     # In quarters of a last digit: the value, and the ends of the interval that reads back as it.
     low = _scale(entry, (4 * mantissa - 2 + narrow) << shift) + (mantissa & 1)
     value = _scale(entry, 4 * mantissa << shift)
