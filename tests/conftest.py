@@ -26,11 +26,29 @@ def write(tmp_path):
 
 @pytest.fixture(scope="session")
 def require():
-    """Skip where an outside program is missing, unless VECPIPE_REQUIRE_ALL says that all must be there."""
+    """Skip where an outside program is missing."""
 
     def require(found, reason):
         if not found:
-            (pytest.fail if os.environ.get("VECPIPE_REQUIRE_ALL") else pytest.skip)(reason)
+            pytest.skip(reason)
         return found
 
     return require
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-servers", action="store_true", help="skip tests/system, which starts servers")
+    parser.addoption("--no-skips", action="store_true", help="fail if a test is skipped")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items if config.getoption("--no-servers") else ():
+        if item.path.is_relative_to(config.rootpath / "tests/system"):
+            item.add_marker(pytest.mark.skip(reason="starts servers: run `make test-system`"))
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which --no-skips does not allow.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
