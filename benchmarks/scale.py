@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pyarrow as pa
+from pipeline.dataset.grouping.spill import Spill
 
 import pipeline
 from benchmarks import generate as shapes
@@ -13,7 +14,6 @@ from benchmarks.generate import DATA, MB, text_file
 from benchmarks.grids import object_file
 from benchmarks.measure import OUT, VECPIPE, clear, duration, process
 from pipeline.dataset.grouping import shuffle
-from pipeline.dataset.grouping.spill import Spill
 from tests import object_files
 
 SIZES = 250 * MB, 2500 * MB, 10_000 * MB

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ClusterError, DataLeftOutWarning, FormatError, MapKeysError, ParseError, UnknownKeyError
 
 if TYPE_CHECKING:
-    from pipeline.dataset.api import Dataset, read_libsvm, read_parquet
+    from pipeline.dataset.api import Dataset
+    from pipeline.dataset.reading import read_libsvm, read_parquet
     from pipeline.grid.api import grid_dataframe, read_grid, read_grid_frame, write_grid
     from pipeline.rows.examples import Examples
 
@@ -36,8 +37,8 @@ _MODULES = {
     "grid_dataframe": "grid.api",
     "read_grid": "grid.api",
     "read_grid_frame": "grid.api",
-    "read_libsvm": "dataset.api",
-    "read_parquet": "dataset.api",
+    "read_libsvm": "dataset.reading",
+    "read_parquet": "dataset.reading",
     "write_grid": "grid.api",
 }
 

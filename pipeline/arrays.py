@@ -5,6 +5,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,14 @@ def to_arrow(values: Array, valid: Array | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), data])
 
 
-def to_lists(ends: Array, items: Array) -> pa.Array:
-    """List r holds `items[ends[r]:ends[r + 1]]`; `ends` is int64."""
-    return pa.LargeListArray.from_arrays(to_arrow(ends), to_arrow(items))
+def to_lists(offsets: Array, items: Array) -> pa.Array:
+    """List r holds `items[offsets[r]:offsets[r + 1]]`; `offsets` is int64."""
+    return pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(items))
 
 
-def to_strings(ends: Array, text: Array, valid: Array | None = None) -> pa.Array:
-    buffers = [_bitmap(valid), pa.py_buffer(ends), pa.py_buffer(text)]
-    return pa.Array.from_buffers(pa.large_string(), len(ends) - 1, buffers)
+def to_strings(offsets: Array, text: Array, valid: Array | None = None) -> pa.Array:
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(text)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def strings(items: Sequence[str]) -> pa.Array:
@@ -74,9 +75,15 @@ def narrow_into(target: Array, values: Array) -> None:
 
 
 def offsets_of(lengths: Array) -> Array:
-    ends = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=ends[1:])
-    return ends
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def cut(sizes: Array, limit: int) -> list[tuple[int, int]]:
+    """Ranges of consecutive items whose sizes add up to about `limit`."""
+    starts = np.flatnonzero(np.diff(offsets_of(sizes)[:-1] // limit, prepend=-1))
+    return list(pairwise([*starts.tolist(), len(sizes)]))
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -101,13 +108,27 @@ def validity(column: pa.Array | pa.ChunkedArray) -> Array:
     return bits[array.offset :].view(bool)
 
 
+def to_numpy(column: pa.Array | pa.ChunkedArray, few_values: bool = False) -> Array:
+    """A copy that may be written to. Null numbers are masked. With `few_values`, equal strings are one object."""
+    array = whole(column)
+    if array.type == pa.large_string():
+        if few_values and not array.null_count:
+            encoded = array.dictionary_encode()
+            return to_numpy(encoded.dictionary)[numbers(encoded.indices)]
+        return np.fromiter(array.to_pylist(), object, len(array))
+    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or array.type == pa.bool_():
+        values = numbers(array.cast(pa.uint8())).astype(bool) if array.type == pa.bool_() else numbers(array).copy()
+        return np.ma.masked_array(values, ~validity(array)) if array.null_count else values
+    return array.to_numpy(zero_copy_only=False, writable=True)
+
+
 def ragged(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
-    """The ends and items of large lists or large strings. The first end need not be 0."""
+    """The offsets and items of large lists or large strings. The first offset need not be 0."""
     array = whole(column)
     buffers = array.buffers()
-    ends = _view(buffers[1], np.int64, array.offset, len(array) + 1) if len(array) else frozen(np.zeros(1, np.int64))
+    offsets = _view(buffers[1], np.int64, array.offset, len(array) + 1) if len(array) else frozen(np.zeros(1, np.int64))
     is_text = array.type == pa.large_string()
-    return ends, _view(buffers[2], np.uint8, 0, int(ends[-1])) if is_text else numbers(array.values)
+    return offsets, _view(buffers[2], np.uint8, 0, int(offsets[-1])) if is_text else numbers(array.values)
 
 
 def concatenate(tables: Iterable[pa.Table]) -> pa.Table:

@@ -19,13 +19,14 @@ import scipy.sparse
 
 import pipeline
 from pipeline import arrays
+from pipeline.dataset.plan import Plan
 from pipeline.dataset.sinks.collect import collect
-from pipeline.dataset.sources.text_source import TextSource
+from pipeline.dataset.sources.text import TextSource
 from pipeline.formats.libsvm.format_text import CHUNK_BYTES, format_lines
 from pipeline.formats.libsvm.options import Options
 from pipeline.rows.block import cut_by_size
 from pipeline.rows.examples import Examples
-from pipeline.scheduling import execution
+from pipeline.scheduling import cluster, running
 from pipeline.storage import lines
 from pipeline.storage.files import BytesFile, File
 from pipeline.storage.listing import Listing, Root
@@ -77,7 +78,7 @@ def load_svmlight_files(
     options = Options(
         index_base=int(not zero_based), labels="multi" if multilabel else "number", scikit_learn_rules=True
     )
-    with execution.on_threads():
+    with cluster.on_threads():
         loaded = [_load(_as_file(f, offset, length), options, dtype) for f in ([files] if _is_source(files) else files)]
     if not loaded:
         raise ValueError("no file was given")
@@ -101,7 +102,7 @@ def load_svmlight_files(
 def _load(file: File, options: Options, dtype: Any) -> Examples:
     source = TextSource([Listing(Root(file.place, UNREADABLE), [file])], vars(options))
     value_type = np.dtype(np.float32 if dtype == np.float32 else np.float64)
-    return collect(source, None, value_type, for_scikit_learn=True)
+    return collect(Plan(source, value_type), label_lists=True)
 
 
 def _starts_past_zero(X: Any) -> bool:
@@ -172,7 +173,7 @@ def dump_svmlight_file(
     for name, column in columns.items():
         if len(column) != X.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but {'query_id' if name == 'qid' else 'y'} has {len(column)}")
-    with nullcontext(f) if hasattr(f, "write") else open(f, "wb") as stream, execution.on_threads():
+    with nullcontext(f) if hasattr(f, "write") else open(f, "wb") as stream, cluster.on_threads():
         stream.write(header)
         _write_in_order(pa.table(columns), "multi" if multilabel else "number", int(not zero_based), stream)
 
@@ -180,10 +181,10 @@ def dump_svmlight_file(
 def _write_in_order(table: pa.Table, labels: str, index_base: int, stream: Any) -> None:
     """Other threads format a stretch of rows at a time, and this one writes."""
     chunks = [table[start:stop] for start, stop in cut_by_size(table, CHUNK_BYTES)]
-    step = 4 * execution.thread_count()
+    step = 4 * cluster.thread_count()
     for first in range(0, len(chunks), step):
         stretch = chunks[first : first + step]
-        for texts in execution.run(
+        for texts in running.run(
             lambda chunk: [*format_lines(chunk, labels, index_base, False, pad_empty=True)], stretch, "writing"
         ):
             for text in texts:

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+import pipeline
 from tests.helpers import ROOT, vecpipe
 
 
@@ -27,9 +28,11 @@ def test_the_readme(checkout):
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
-@pytest.mark.parametrize("module", ["compat", "dataset.api", "grid.api"])
+@pytest.mark.parametrize("module", ["compat", "dataset.api", "dataset.reading", "grid.api"])
 def test_docstrings(checkout, module):
-    result = doctest.testmod(importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout})
+    result = doctest.testmod(
+        importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout, "pipeline": pipeline}
+    )
     assert result.attempted and not result.failed
 
 

@@ -22,7 +22,9 @@ _SAME_DIALECT = {
 }
 
 
-def _open_dataset(sources: list[str], kind: str, key: str | None, options: dict[str, Any]) -> "pipeline.Dataset":
+def _open_dataset(
+    sources: list[str], kind: str, key: tuple[str, ...] | None, options: dict[str, Any]
+) -> "pipeline.Dataset":
     options = {name: value for name, value in options.items() if value is not None}
     if kind == inspection.PARQUET:
         refuse_flags(options.keys() - {"dtype", "blocksize", "storage_options"}, "LibSVM text, and this is Parquet")
@@ -31,7 +33,7 @@ def _open_dataset(sources: list[str], kind: str, key: str | None, options: dict[
         if "num_features" in options:
             options |= _widths(options["num_features"], options)
         data = pipeline.read_libsvm(sources, **options)
-    return data if key is None else data[key]
+    return data if key is None else data[key if key[1:] else key[0]]
 
 
 def _widths(text: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +48,9 @@ def _widths(text: str, options: dict[str, Any]) -> dict[str, Any]:
     return {"num_features": widths.get(None, widths), "index_base": options.get("index_base", earlier.index_base)}
 
 
-def inspect(sources: list[str], kind: str, as_json: bool, key: str | None, **options: Any) -> dict[str, Any]:
+def inspect(
+    sources: list[str], kind: str, as_json: bool, key: tuple[str, ...] | None, **options: Any
+) -> dict[str, Any]:
     refuse_flags({"transpose"} if options.pop("transpose") else set(), "grids")
     del options["scratch"]
     return of_dataset(_open_dataset(sources, kind, key, options), kind, None if as_json else tables.MOST_KEYS)
@@ -58,7 +62,7 @@ def convert(
     to: str,
     layout: str | None,
     out_index_base: int | None,
-    key: str | None,
+    key: tuple[str, ...] | None,
     overwrite: bool,
     scheduler: str | None,
     workers: int | None,

@@ -46,7 +46,8 @@ class _Bar(progress.Listener):
 
 @contextmanager
 def showing_progress(quiet: bool) -> Iterator[None]:
-    warnings.simplefilter("ignore", DataLeftOutWarning)  # the commands print the counts themselves
+    warnings.filterwarnings("ignore", "skipped|dropped", DataLeftOutWarning)  # the commands print the counts themselves
+    warnings.showwarning = lambda message, *_, **__: click.echo(f"vecpipe: {printable(str(message))}", err=True)
     if quiet or not sys.stderr.isatty():
         progress.listener = _Silent() if quiet else _Logged()
         yield

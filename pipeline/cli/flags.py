@@ -52,7 +52,12 @@ def _storage_options(context: click.Context, _: click.Parameter, texts: tuple[st
     return options or None
 
 
-key = click.option("--key", help="Take only this key's rows.")
+key = click.option(
+    "--key",
+    multiple=True,
+    callback=lambda _, __, keys: keys or None,
+    help="Take only this key's rows. May be repeated.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier output, once the new one is complete.")
 
 reading = _all(

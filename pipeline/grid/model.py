@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.arrays import Array
-from pipeline.scheduling import execution
+from pipeline.scheduling import running
 from pipeline.storage.listing import Root
 
 MAX_COLUMNS = 100_000
@@ -83,7 +83,7 @@ class Grid:
     def counted(self) -> "Grid":
         if all(partition.rows is not None for partition in self.partitions):
             return self
-        found = execution.run(methodcaller("counted"), self.partitions, "counting")
+        found = running.run(methodcaller("counted"), self.partitions, "counting")
         return replace(self, partitions=[partition for several in found for partition in several])
 
     def only(self, wanted: Sequence[str]) -> "Grid":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.rows.survey import NO_INDEX, Survey
+from pipeline.rows.statistics import NO_INDEX, Detail, Statistics
 
 if TYPE_CHECKING:
     from pipeline.dataset.api import Dataset
@@ -16,29 +16,29 @@ _KEYS_AT_ONCE = 50_000
 
 def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[str, Any]:
     """`keys` is an iterator, since a million dicts take a gigabyte. It gives all keys, or only the `largest`."""
-    survey = data._survey_labels()
-    count, smallest = survey.keys.num_rows, int(survey.column("smallest").min(initial=NO_INDEX))
-    places = np.arange(count) if largest is None else np.argsort(-survey.column("rows"), kind="stable")[:largest]
-    keyed = count != 1 or bool(survey.names[0].as_py())
-    batches = (survey.take(places[start : start + _KEYS_AT_ONCE]) for start in range(0, len(places), _KEYS_AT_ONCE))
+    found = data._plan.statistics(Detail.LABELS)
+    count, smallest = found.keys.num_rows, int(found.column("smallest").min(initial=NO_INDEX))
+    places = np.arange(count) if largest is None else np.argsort(-found.column("rows"), kind="stable")[:largest]
+    keyed = count != 1 or bool(found.names[0].as_py())
+    batches = (found.take(places[start : start + _KEYS_AT_ONCE]) for start in range(0, len(places), _KEYS_AT_ONCE))
     return {
         "format": kind,
         "keyed": keyed,
         "key_count": count * keyed,
-        "rows": survey.total("rows"),
-        "stored_values": survey.total("values"),
+        "rows": found.total("rows"),
+        "stored_values": found.total("values"),
         "index_base": data.index_base,
         "smallest_index": None if smallest == NO_INDEX else smallest + data.index_base,
-        "skipped_lines": survey.counters.skipped,
-        "dropped_values": survey.counters.dropped,
+        "skipped_lines": found.counters.skipped,
+        "dropped_values": found.counters.dropped,
         "keys": (entry for batch in batches for entry in _entries(batch, data.index_base)),
     }
 
 
-def _entries(survey: Survey, index_base: int) -> Iterator[dict[str, Any]]:
+def _entries(found: Statistics, index_base: int) -> Iterator[dict[str, Any]]:
     from pipeline.rows.summary import summarise
 
-    summary = summarise(survey, index_base)
+    summary = summarise(found, index_base)
     columns = {"key": summary.index.tolist()} | {name: values.tolist() for name, values in summary.items()}
     columns["smallest_index"] = [index if isinstance(index, int) else None for index in columns["smallest_index"]]
     columns["label_counts"] = [

@@ -13,7 +13,7 @@ from pipeline.arrays import Array
 from pipeline.grid.model import MAX_COLUMNS, Grid, Partition
 from pipeline.grid.sources.opening import Reading, open_grid
 from pipeline.inspection.grid_kernels import HALF_BITS, SUM_BITS, measure_ranges, measure_spread
-from pipeline.scheduling import execution
+from pipeline.scheduling import running
 from pipeline.storage.listing import Paths
 
 BINS = 12
@@ -28,14 +28,16 @@ def describe(paths: Paths, reading: Reading) -> dict[str, Any]:
     description = {"element": grid.element, "codec": grid.codec, "files": grid.files, "id_columns": list(grid.ids)}
     if not grid.partitions or width > MAX_COLUMNS:  # years by cells: the shape says to transpose
         return description | {"shape": [sum(grid.counted().sizes), width], "columns": []}
-    sizes, merged = execution.run_and_fold(partial(_ranges, reader), grid.partitions, _merge_ranges, "ranges")
+    sizes, merged = running.run_and_fold(
+        partial(_ranges, reader), grid.partitions, _merge_ranges, "ranges", partial(_ranges, reader, 0)
+    )
     ranges, counts = merged
     ranges = np.where(np.isfinite(ranges), ranges, 0.0) + 0.0
     exponents = SUM_BITS - np.frexp(np.abs(ranges).max(axis=1, initial=0))[1].astype(np.int64)
     low, high = np.ldexp(ranges, exponents[:, None]).T
     per_unit = np.divide(BINS, high - low, out=np.zeros(width), where=high > low)
     scales = np.column_stack([np.ldexp(1.0, exponents // 2), np.ldexp(1.0, exponents - exponents // 2), low, per_unit])
-    totals = execution.run_and_fold(partial(_spread, reader, scales), grid.partitions, np.add.reduce, "histograms")[1]
+    totals = running.run_and_fold(partial(_spread, reader, scales), grid.partitions, np.add.reduce, "histograms")[1]
     columns = []
     for column, name in enumerate(grid.names or map(str, range(width))):
         total, *bins = totals[column].tolist()
@@ -47,7 +49,7 @@ def describe(paths: Paths, reading: Reading) -> dict[str, Any]:
     return description | {"shape": [sum(sizes), width], "columns": columns}
 
 
-def _ranges(grid: Grid, partition: Partition) -> tuple[int, _Ranges]:
+def _ranges(grid: Grid, number: int, partition: Partition) -> tuple[int, _Ranges]:
     ranges, counts, rows = np.tile([math.inf, -math.inf], (grid.width, 1)), np.zeros((grid.width, 2), np.int64), 0
     for block in grid.blocks(partition):
         measure_ranges(arrays.frozen(block.values), ranges, counts)
@@ -60,7 +62,7 @@ def _merge_ranges(parts: list[_Ranges]) -> _Ranges:
     return np.column_stack([ranges[..., 0].min(0), ranges[..., 1].max(0)]), np.sum([counts for _, counts in parts], 0)
 
 
-def _spread(grid: Grid, scales: Array, partition: Partition) -> tuple[None, Array]:
+def _spread(grid: Grid, scales: Array, number: int, partition: Partition) -> tuple[None, Array]:
     """For each column, its scaled sum and then its bins, as Python integers, which cannot overflow."""
     bins, halves = np.zeros((len(scales), BINS), np.int64), np.zeros((len(scales), 2), np.int64)
     sums = np.zeros(len(scales), object)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,8 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.rows.rearrange import copy_lists, order_by_group
 from pipeline.storage.ranges import ByteRange
+
+Keys: TypeAlias = tuple[str, ...] | None  # a selection of keys, sorted; None means all rows
 
 
 @dataclass
@@ -49,20 +51,18 @@ def count_values(table: pa.Table) -> int:
     return sum(int(ends[-1] - ends[0]) for ends, _ in map(arrays.ragged, table["values"].chunks))
 
 
-def bytes_before(table: pa.Table) -> Array:
-    """Roughly the memory taken by the rows before each row, and before the end."""
+def row_sizes(table: pa.Table) -> Array:
+    """Roughly the memory that each row takes."""
     sizes = np.full(table.num_rows, 32)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.type == pa.large_string() or name in ("indices", "values"):
-            item_bytes = 1 if column.type == pa.large_string() else column.type.value_type.byte_width
-            sizes += _lengths(column) * item_bytes
-    return arrays.offsets_of(sizes)
+            sizes += _lengths(column) * (1 if column.type == pa.large_string() else column.type.value_type.byte_width)
+    return sizes
 
 
 def cut_by_size(table: pa.Table, limit_bytes: int) -> list[tuple[int, int]]:
     """Ranges of rows of about `limit_bytes` each."""
-    starts = np.flatnonzero(np.diff(bytes_before(table)[:-1] // limit_bytes, prepend=-1))
-    return list(pairwise([*starts.tolist(), table.num_rows]))
+    return arrays.cut(row_sizes(table), limit_bytes)
 
 
 def _lengths(column: pa.ChunkedArray) -> Array:
@@ -70,37 +70,60 @@ def _lengths(column: pa.ChunkedArray) -> Array:
 
 
 def take(table: pa.Table, rows: Array) -> pa.Table:
-    """A copy of these distinct rows. Arrow's own `take` goes through lists an item at a time."""
-    positions = arrays.to_arrow(rows)
-    columns = {
-        name: _take_lists(column, rows) if name in ("indices", "values") else column.take(positions)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-    return pa.table(columns)
+    """A copy of these rows, in time that follows their size and not the table's.
+
+    Arrow's own `take` goes through lists an item at a time, and joins a column's chunks first.
+    """
+    batches = table.to_batches()
+    sources: list[tuple[pa.RecordBatch, Array, Any]]
+    if len(batches) < 2:
+        sources, order = [(batch, rows, slice(None)) for batch in batches], None
+    else:
+        starts = arrays.offsets_of(np.array([len(batch) for batch in batches]))
+        homes = (np.searchsorted(starts, rows, "right") - 1).astype(np.int32)
+        offsets, order = arrays.offsets_of(np.bincount(homes, minlength=len(batches))), np.empty(len(rows), np.int64)
+        order_by_group(homes, offsets.copy(), order)
+        places = (order[start:stop] for start, stop in pairwise(offsets))
+        sources = [
+            (b, rows[own] - start, own) for b, start, own in zip(batches, starts, places, strict=False) if len(own)
+        ]
+    if not sources:
+        return table.slice(0, 0)
+    vectors = [name for name in ("indices", "values") if name in table.column_names]
+    small = pa.Table.from_batches(batch.drop_columns(vectors).take(arrays.to_arrow(own)) for batch, own, _ in sources)
+    if order is not None:
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        small = small.take(arrays.to_arrow(back))
+    columns = dict(zip(small.column_names, small.columns, strict=True))
+    columns |= {name: _take_lists(name, sources, len(rows)) for name in vectors}
+    return pa.table({name: columns[name] for name in table.column_names})
 
 
-def _take_lists(column: pa.ChunkedArray, rows: Array) -> pa.Array:
-    ends = arrays.offsets_of(_lengths(column)[rows])
-    items = np.empty(ends[-1], column.type.value_type.to_pandas_dtype())
-    places = np.full(len(column), -1)
-    places[rows] = ends[:-1]
-    first = 0
-    for chunk in column.chunks:
-        chunk_ends, chunk_items = arrays.ragged(chunk)
-        chunk_places = places[first : first + len(chunk)]
-        copy_lists(chunk_items.view(np.uint8), chunk_ends, items.view(np.uint8), chunk_places, items.itemsize)
-        first += len(chunk)
-    return arrays.to_lists(ends, items)
+def _take_lists(name: str, sources: list[tuple[pa.RecordBatch, Array, Any]], count: int) -> pa.Array:
+    """Each source is a batch, the rows that are taken from it, and their places in the result."""
+    lists, lengths = [arrays.ragged(batch[name]) for batch, _, _ in sources], np.empty(count, np.int64)
+    for (offsets, _), (_, rows, places) in zip(lists, sources, strict=True):
+        lengths[places] = offsets[rows + 1] - offsets[rows]
+    starts = arrays.offsets_of(lengths)
+    result = np.empty(starts[-1], lists[0][1].dtype)
+    for (offsets, items), (_, rows, places) in zip(lists, sources, strict=True):
+        wanted, to = arrays.frozen(rows), arrays.frozen(starts[:-1][places])
+        copy_lists(items.view(np.uint8), offsets, wanted, result.view(np.uint8), to, result.itemsize)
+    return arrays.to_lists(starts, result)
 
 
-def select(table: pa.Table, key: str | None) -> pa.Table:
-    """The rows of one key, or with None all rows."""
-    if key is None:
+def select(table: pa.Table, keys: Keys) -> pa.Table:
+    """The rows of these keys, or with None all rows."""
+    if keys is None:
         return table
     if "key" not in table.column_names:
         return table.slice(0, 0)
-    matches = pc.equal(arrays.whole(table["key"]), arrays.strings([key])[0])
-    rows = arrays.numbers(pc.indices_nonzero(matches)).view(np.int64)
+    return keep(table, pc.is_in(arrays.whole(table["key"]), arrays.strings(keys)))
+
+
+def keep(table: pa.Table, mask: pa.Array) -> pa.Table:
+    rows = arrays.numbers(pc.indices_nonzero(mask)).view(np.int64)
     return table if len(rows) == table.num_rows else take(table, rows)
 
 
@@ -116,37 +139,3 @@ def check_within(table: pa.Table, widths: Array | int) -> None:
 
 def changed_input() -> OSError:
     return OSError("the input changed after its rows were counted; read it again")
-
-
-class Grouping:
-    """Rows grouped by key. Plain rows form one group, whose key is the empty string."""
-
-    def __init__(self, keys: pa.Array | pa.ChunkedArray | None, rows: int) -> None:
-        if keys is None:
-            self.keys, self.groups = arrays.strings([""] if rows else []), np.zeros(rows, np.int32)
-            self.ends = np.array([0, rows] if rows else [0])
-            return
-        encoded = arrays.whole(keys).dictionary_encode()
-        ascending = pc.sort_indices(encoded.dictionary)
-        ranks = np.empty(len(ascending), np.int32)
-        ranks[arrays.numbers(ascending)] = np.arange(len(ascending), dtype=np.int32)
-        self.keys = encoded.dictionary.take(ascending)  # sorted, as Python sorts strings
-        self.groups = ranks[arrays.numbers(encoded.indices)]
-        self.ends = arrays.offsets_of(np.bincount(self.groups, minlength=len(ranks)))
-
-    @classmethod
-    def of(cls, table: pa.Table) -> "Grouping":
-        return cls(table["key"] if "key" in table.column_names else None, table.num_rows)
-
-    @cached_property
-    def order(self) -> Array:
-        """Row numbers, by key and then in input order. Group g's lie between `ends[g]` and `ends[g + 1]`."""
-        order = np.empty(len(self.groups), np.int64)
-        order_by_group(self.groups, self.ends.copy(), order)
-        return order
-
-    def sorted(self, table: pa.Table, start: int = 0, stop: int | None = None) -> pa.Table:
-        """The table in that order, or a range of it."""
-        if len(self.keys) < 2 or np.all(self.groups[1:] >= self.groups[:-1]):
-            return table[start:stop]
-        return take(table, self.order[start:stop])

@@ -28,7 +28,7 @@ LABEL_TYPES = {
 VECTOR_COLUMNS = ("indices", "values", "width")
 
 _ROLES = ("key", "label", *OPTIONAL_COLUMNS)
-_OWN = (*_ROLES, *VECTOR_COLUMNS, "position")
+_OWN = (*_ROLES, *VECTOR_COLUMNS, "features", "position")
 _ESCAPE = "carried."
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import arrays
-from pipeline.rows.block import Grouping
+from pipeline.rows.grouping import Grouping
 
 
 def most_classes(counts: pa.Table) -> int:
@@ -19,10 +19,10 @@ def ranges(table: pa.Table) -> dict[str, arrays.Array]:
     if "label" in table.column_names and table["label"].type == pa.float64():
         lowest = highest = arrays.numbers(table["label"]) + 0.0
     elif "label" in table.column_names and pa.types.is_large_list(table["label"].type):
-        ends, labels = arrays.ragged(table["label"])
-        filled, highest = np.diff(ends) > 0, lowest.copy()
-        lowest[filled] = np.minimum.reduceat(labels[: ends[-1]], ends[:-1][filled])
-        highest[filled] = np.maximum.reduceat(labels[: ends[-1]], ends[:-1][filled])
+        offsets, labels = arrays.ragged(table["label"])
+        filled, highest = np.diff(offsets) > 0, lowest.copy()
+        lowest[filled] = np.minimum.reduceat(labels[: offsets[-1]], offsets[:-1][filled])
+        highest[filled] = np.maximum.reduceat(labels[: offsets[-1]], offsets[:-1][filled])
     return {"label_min": lowest, "label_max": highest}
 
 

@@ -13,9 +13,8 @@ def order_by_group(groups: Array, next_free: Array, order: Array) -> None:
 
 
 @kernel
-def copy_lists(source: Array, ends: Array, target: Array, places: Array, item_bytes: int) -> None:
-    """Copy each list of `source` to its place in `target`, unless that is negative. Both are arrays of bytes."""
-    for row in range(len(places)):
-        if places[row] >= 0:
-            length = ends[row + 1] - ends[row]
-            copy_bytes(target, places[row] * item_bytes, source, ends[row] * item_bytes, length * item_bytes)
+def copy_lists(source: Array, offsets: Array, rows: Array, target: Array, places: Array, item_bytes: int) -> None:
+    """Copy the list of each of `rows` to its place in `target`. `source` and `target` are arrays of bytes."""
+    for number in range(len(rows)):
+        start, stop = offsets[rows[number]], offsets[rows[number] + 1]
+        copy_bytes(target, places[number] * item_bytes, source, start * item_bytes, (stop - start) * item_bytes)

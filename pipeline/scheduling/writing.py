@@ -9,7 +9,7 @@ from typing import Any
 
 import dask
 
-from pipeline.scheduling import execution
+from pipeline.scheduling import cluster, running
 from pipeline.storage import parquet, staging, targets
 from pipeline.storage.files import File
 from pipeline.storage.listing import Root
@@ -27,10 +27,10 @@ class Output:
     parts: list[Part]
 
     def write(
-        self, function: Callable[[int, Any], list[Part]], items: Sequence[Any], check: execution.Check = None
+        self, function: Callable[[int, Any], list[Part]], items: Sequence[Any], check: running.Check = None
     ) -> None:
         """Run `function` on each item, with its number. `check` reads an item as that does, but writes nothing."""
-        for parts in execution.run_numbered(function, items, "writing", check):
+        for parts in running.run_numbered(function, items, "writing", check):
             self.parts.extend(parts)
 
     @property
@@ -46,11 +46,11 @@ def output_at(
     resolved = target.resolve()
     targets.check_apart(resolved, roots, files)
     with publish(resolved, overwrite) as (staged, parts):
-        execution.require_visible(staging.heartbeat(staged.root))
+        cluster.require_visible(staging.heartbeat(staged.root))
         yield Output(target, staged, parts)
         if parts[0].name.endswith(parquet.SUFFIX):
             smallest = staged.place(min(parts, key=lambda part: part.size).name)
-            execution.run(partial(parquet.seal, [part.checksum for part in parts]), [smallest], "sealing")
+            running.run(partial(parquet.seal, [part.checksum for part in parts]), [smallest], "sealing")
 
 
 def create_scratch(path: PathLike | None, storage_options: StorageOptions) -> Place:
@@ -63,6 +63,7 @@ def create_scratch(path: PathLike | None, storage_options: StorageOptions) -> Pl
 def scratch(path: PathLike | None, storage_options: StorageOptions) -> Iterator[Place]:
     folder = create_scratch(path, storage_options)
     try:
+        cluster.require_visible(staging.heartbeat(folder))
         yield folder
     finally:
         staging.discard(folder)

@@ -33,6 +33,8 @@ class Footer:
 
 def read_footers(listing: Listing, lists: str | None = None) -> list[Footer]:
     """The footers in row order. `lists` names a column of vectors or lists whose items are counted."""
+    if not listing.files:  # even an output with no rows has a file, for its columns
+        raise FormatError(str(listing.root), None, "there is no Parquet file here: its parts are missing")
     by_home: dict[Place, list[Footer]] = {}
     for footer in listing.root.place.each(partial(_read_footer, lists), listing.files):
         folder = footer.file.place.parent

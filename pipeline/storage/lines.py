@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pipeline.errors import ParseError
 from pipeline.storage import compression
 from pipeline.storage.files import File, read_at
-from pipeline.storage.ranges import ByteRange, default_blocksize, pack, split
+from pipeline.storage.ranges import ByteRange, pack, split
 
 MAX_LINE_BYTES = 256 << 20
 PADDING = 128  # readable bytes after the text, for kernels that look at many bytes at once
@@ -61,14 +61,14 @@ def text_bytes(file: File) -> int:
     return file.size * (_USUAL_RATIO if compression.codec_of(file.place.name, b"") else 1)
 
 
-def plan(files: list[File], blocksize: int | None) -> list[list[ByteRange]]:
-    """Partitions of about `blocksize` bytes. A compressed file is never split."""
+def plan(files: dict[int, File], blocksize: int) -> list[list[ByteRange]]:
+    """Partitions of about `blocksize` bytes, from files by their numbers. A compressed file is never split."""
 
     def cost(byte_range: ByteRange) -> int:
         return text_bytes(byte_range.file) * (byte_range.stop - byte_range.start) // max(byte_range.file.size, 1)
 
-    whole = [ByteRange(file, number, 0, file.size) for number, file in enumerate(files)]
-    size = blocksize or default_blocksize(sum(map(text_bytes, files)))
+    whole = [ByteRange(file, number, 0, file.size) for number, file in files.items()]
+    size = blocksize
     ranges: list[ByteRange] = []
     for byte_range in whole:
         ranges += (

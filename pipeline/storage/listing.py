@@ -30,7 +30,7 @@ class Root:
     pattern: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return "/".join([str(self.place), *self.pattern])
+        return str(self.place / "/".join(self.pattern) if self.pattern else self.place)
 
     def list(self) -> "Listing":
         listing = Listing(self)

@@ -28,7 +28,7 @@ class Writer:
         if self.kind == "grid":
             import dask.array
 
-            return pipeline.write_grid(dask.array.full((rows, 2), float(value), chunks=1), out, **options)
+            return pipeline.write_grid(dask.array.full((rows, 2), float(value), chunks=(1, 2)), out, **options)
         source = f"memory://{uuid.uuid4().hex}"
         places.locate(source).write([f"{key}\x011 1:{value}\n".encode() for key in "abc"[:rows]], None)
         data = pipeline.read_libsvm(source)
@@ -100,7 +100,7 @@ def test_options_that_are_given_win_and_outputs_that_disagree_are_refused(write,
     data.to_libsvm(tmp_path / "lake/one", index_base=1), data.to_libsvm(tmp_path / "lake/zero")
     examples = pipeline.read_libsvm(tmp_path / "lake/one", index_base=0, labels="binary").compute()
     assert (examples.X.toarray().tolist(), examples.y.tolist()) == ([[0, 0, 1]], [0])
-    with pytest.raises(pipeline.FormatError, match="index_base=1.*index_base=0"):
+    with pytest.raises(pipeline.FormatError, match=r"index_base=1.*index_base=0"):
         pipeline.read_libsvm(tmp_path / "lake")
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 import pipeline
-from pipeline.dataset.sources import text_source
+from pipeline.dataset.sources import text as text_source
 from tests.helpers import COMMAND, SPARK, TRAIN, keyed_text, tree, vecpipe, wait_until
 
 # Runs the command, but sends itself a signal when it comes to the given step.

@@ -136,12 +136,12 @@ def die_once(folder, module, name):
 @pytest.mark.parametrize(
     ("job", "module", "name"),
     [
-        ("convert", "pipeline.dataset.sources.text_source", "Parsed"),
-        ("convert", "pipeline.dataset.grouping.spill", "write"),
-        ("convert", "pipeline.rows.survey", "_merge_keys"),
+        ("convert", "pipeline.dataset.sources.text", "Parsed"),
+        ("convert", "pipeline.dataset.grouping.shuffle", "spill"),
+        ("convert", "pipeline.rows.statistics", "_merge_keys"),
         ("convert", "pipeline.storage.parquet", "encode"),
-        ("convert", "pipeline.dataset.sinks.write_parquet", "_Writer.write_file"),
-        ("map_keys", "pipeline.dataset.grouping.spill", "read"),
+        ("convert", "pipeline.dataset.sinks.parquet", "_Writer.write_file"),
+        ("map_keys", "pipeline.dataset.grouping.runs", "_read_pages"),
         ("inspect", "pipeline.rows.label_counts", "count"),
         ("grid", "pipeline.grid.sources.object_file", "RecordRange.counted"),
         ("grid", "pipeline.storage.parquet", "open_writer"),

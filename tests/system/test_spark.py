@@ -8,8 +8,8 @@ import pytest
 
 import pipeline
 from tests import object_files as java
+from tests.dataset.test_parquet import AWKWARD_KEYS
 from tests.helpers import SPARK, TRAIN, same_bits
-from tests.libsvm.test_parquet import AWKWARD_KEYS
 from tests.spark_fixtures import expected_grid
 
 

@@ -3,46 +3,45 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import methodcaller
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from pipeline.dataset.sources.source import Part, Source, scan
-from pipeline.rows.columns import OPTIONAL_COLUMNS
-from pipeline.rows.examples import Assembly, Examples, Form, IndexOverflowError, Region, size_of
-from pipeline.rows.survey import Depth, Survey
-from pipeline.scheduling import execution
+from pipeline import arrays
+from pipeline.dataset.plan import Plan
+from pipeline.dataset.sources.base import Request
+from pipeline.rows.block import count_values
+from pipeline.rows.examples import Examples
+from pipeline.rows.matrices import IndexOverflowError, MatrixBuilder, MatrixSlice
+from pipeline.rows.statistics import Detail, Statistics
+from pipeline.scheduling import cluster, running
 
 _WORTH_THREADS = 1_000_000  # values
 
-
-def form_of(source: Source, survey: Survey, dtype: np.dtype[Any]) -> Form:
-    return Form(dtype, source.traits.labels, frozenset(survey.schema.names) & {*OPTIONAL_COLUMNS}, survey.num_labels)
+_Filled = tuple[MatrixBuilder, list[list[pa.Table]], Statistics]  # with the columns that the builder has no place for
 
 
-def collect(source: Source, key: str | None, dtype: np.dtype[Any], for_scikit_learn: bool = False) -> Examples:
-    """`for_scikit_learn` leaves comments out, and multi-labels as lists."""
-    depth = Depth.TOTALS if key is None else Depth.KEYS
-    in_place = execution.shares_memory() and source.has_bounds(key) and len(source.parts(key)) > 1
-    assembly, survey = (_fill_in_place if in_place else _fill_from_blocks)(source, key, dtype, depth)
-    form = form_of(source, survey, dtype)
-    if for_scikit_learn:
-        form = replace(form, optional_columns=form.optional_columns - {"comment"}, num_labels=None)
-    return assembly.finish(form, survey.width)
+def collect(plan: Plan, label_lists: bool = False) -> Examples:
+    """`label_lists` leaves multi-labels as Arrow lists."""
+    partitions = plan.partitions()
+    in_place = len(partitions) > 1 and cluster.shares_memory() and plan.source.has_bounds(plan.keys)
+    detail = Detail.TOTALS if plan.keys is None else Detail.KEYS
+    builder, rest, found = (_fill_in_place if in_place else _fill_from_blocks)(plan, partitions, detail)
+    converter = replace(plan.converter(found), num_labels=None) if label_lists else plan.converter(found)
+    X, tables = builder.finish(found.width), [table for own in rest for table in own]
+    y = {} if builder.y is None else {"y": builder.y[: X.shape[0]]}
+    return converter.wrap(arrays.concatenate(tables or [pa.table({})]), X.shape[0], X=X, **y)
 
 
-def _fill_in_place(source: Source, key: str | None, dtype: np.dtype[Any], depth: Depth) -> tuple[Assembly, Survey]:
-    """Count first, so that each task can parse straight into its share of the final arrays."""
-    bounds = execution.run(methodcaller("bounds"), source.parts(key), "counting")
+def _fill_in_place(plan: Plan, partitions: list, detail: Detail) -> _Filled:
+    """Count first, so that each task can read straight into its slice of the final arrays."""
+    bounds = running.run(methodcaller("bounds"), partitions, "counting")
 
-    def attempt(width: int) -> tuple[Assembly, Survey]:
-        assembly = Assembly(bounds, dtype, source.traits.labels, width)
-        regions = assembly.regions
-        spaces = [region.space for region in regions]
-        return assembly, scan(
-            source, key, lambda part, rows: regions[part.number].fill(rows), "reading", depth, spaces
-        )[1]
+    def attempt(width: int) -> _Filled:
+        builder = MatrixBuilder(bounds, plan.dtype, width, plan.metadata.labels in ("number", "binary"))
+        requests, slices = [Request(buffers=own.buffers) for own in builder.slices], builder.slices
+        return builder, *plan.scan(
+            lambda n, rows: slices[n].fill(rows), "reading", detail, requests.__getitem__, partitions
+        )
 
     try:
         return attempt(0)
@@ -51,27 +50,27 @@ def _fill_in_place(source: Source, key: str | None, dtype: np.dtype[Any], depth:
     return attempt(2**63)
 
 
-def _fill_from_blocks(source: Source, key: str | None, dtype: np.dtype[Any], depth: Depth) -> tuple[Assembly, Survey]:
-    held, survey = scan(source, key, _hold, "reading", depth)
-    assembly = Assembly([size_of(tables) for tables in held], dtype, source.traits.labels, survey.width)
-    work = list(zip(assembly.regions, held, strict=True))
-    if len(assembly.values) > _WORTH_THREADS:
-        with execution.on_threads():
-            execution.run(_move, work, "joining")
-    else:
-        for region, tables in work:
-            region.fill(tables)
-    return assembly, survey
+def _fill_from_blocks(plan: Plan, partitions: list, detail: Detail) -> _Filled:
+    held, found = plan.scan(_hold, "reading", detail, partitions=partitions)
+    bounds = [(sum(map(len, tables)), sum(map(count_values, tables))) for tables in held]
+    builder = MatrixBuilder(bounds, plan.dtype, found.width, plan.labels(found) in ("number", "binary"))
+    work = list(zip(builder.slices, held, strict=True))
+    if len(builder.values) < _WORTH_THREADS:
+        return builder, [own.fill(tables) for own, tables in work], found
+    with cluster.on_threads():
+        return builder, running.run(_move, work, "joining"), found
 
 
-def _hold(part: Part, tables: Iterator[pa.Table]) -> list[pa.Table]:
-    return [table.drop_columns({"key", "width"} & {*table.column_names}) for table in tables if table.num_rows]
+def _hold(number: int, tables: Iterator[pa.Table]) -> list[pa.Table]:
+    return [table.drop_columns("width") for table in tables if table.num_rows]
 
 
-def _move(work: tuple[Region, list[pa.Table]]) -> None:
+def _move(work: tuple[MatrixSlice, list[pa.Table]]) -> list[pa.Table]:
     """Give each block's memory back once it is copied, so that the rows are never held twice."""
-    region, tables = work
+    own, tables = work
+    rest = []
     while tables:
-        region.fill([tables.pop(0)])
+        rest += own.fill([tables.pop(0)])
         if len(tables) % 4 == 0:
             pa.system_memory_pool().release_unused()  # NumPy's allocator
+    return rest

@@ -1,58 +1,40 @@
 """Running a function on each key's examples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from pipeline import arrays
-from pipeline.dataset.grouping.share import Share, shares
-from pipeline.dataset.grouping.shuffle import shuffle
-from pipeline.dataset.sinks.collect import form_of
-from pipeline.dataset.sources.source import Source
+from pipeline.dataset.grouping.buckets import Bucket, group_by_key
+from pipeline.dataset.plan import Plan
 from pipeline.errors import MapKeysError
-from pipeline.rows.examples import Examples, Form
-from pipeline.scheduling import execution
-from pipeline.storage import staging
+from pipeline.rows.examples import Converter, Examples
+from pipeline.scheduling import running
 from pipeline.storage.places import Place
 
-_TASKS_PER_THREAD = 8  # the function may take far longer on some keys than their size suggests
+Function = Callable[[Any, Examples], Any]
 
 
-@dataclass(frozen=True)
-class _Apply:
-    function: Callable[[Any, Examples], Any]
-    form: Form
-    folder: Place
-
-    def __call__(self, share: Share) -> list[tuple[str | None, Any]]:
-        results = []
-        widths = arrays.numbers(share.keys["width"]).tolist()
-        pending = list(zip(share.rows_by_key(self.folder), widths, strict=True))[::-1]
-        while pending:
-            execution.stop_if_abandoned()
-            (key, table), width = pending.pop()
-            examples = self.form.examples([table], width)
-            del table  # a large key is alone in its bucket, and so is held only once while the function runs
-            try:
-                results.append((key or None, self.function(key or None, examples)))
-            except Exception as error:
-                raise MapKeysError(key or None, f"{type(error).__name__}: {error}") from error
-        return results
-
-
-def map_keys(
-    source: Source, key: str | None, dtype: np.dtype[Any], function: Callable[[Any, Examples], Any], scratch: Place
-) -> dict[Any, Any]:
-    execution.require_visible(staging.heartbeat(scratch))
-    shuffled = shuffle(source, key, scratch / staging.WORK)
-    survey = shuffled.survey
-    form = form_of(source, survey, dtype)
-    if not shuffled.spills:
-        return {} if source.traits.keyed else {None: function(None, form.examples([], survey.width))}
-    tasks = _TASKS_PER_THREAD * max(execution.thread_count(), 1)
-    cuts = survey.names.take(arrays.to_arrow(np.arange(tasks) * len(survey.names) // tasks))
-    work = shares(shuffled.buckets_of_whole_keys(cuts), survey)
-    by_bucket = execution.run(_Apply(function, form, shuffled.folder), work, "mapping keys")
+def map_keys(plan: Plan, function: Function, scratch: AbstractContextManager[Place]) -> dict[Any, Any]:
+    with ExitStack() as stack:
+        buckets, found = group_by_key(plan, lambda: stack.enter_context(scratch), whole_keys=True)
+        converter = plan.converter(found)
+        if not buckets:
+            return {} if "key" in found.schema.names else {None: function(None, converter.examples([], found.width))}
+        by_bucket = running.run_numbered(partial(_apply, function, converter), buckets, "mapping keys")
     return dict(result for results in by_bucket for result in results)
+
+
+def _apply(function: Function, converter: Converter, number: int, bucket: Bucket) -> list[tuple[str | None, Any]]:
+    results = []
+    pending = bucket.by_key()[::-1]
+    while pending:
+        running.stop_if_abandoned()
+        key, width, table = pending.pop()
+        examples = converter.examples([table], width)
+        del table  # a large key is alone in its bucket, and so is held only once while the function runs
+        try:
+            results.append((key or None, function(key or None, examples)))
+        except Exception as error:
+            raise MapKeysError(key or None, f"{type(error).__name__}: {error}") from error
+    return results

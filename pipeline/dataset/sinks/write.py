@@ -1,15 +1,16 @@
-"""The steps that both writers share: stage, group by key, write each bucket, publish."""
+"""What both writers share: group by key, write each bucket, publish."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pipeline.dataset.grouping.share import Share, shares
-from pipeline.dataset.grouping.shuffle import shuffle
-from pipeline.dataset.sources.source import Source
+from pipeline.dataset.grouping.buckets import Bucket, group_by_key
+from pipeline.dataset.plan import Plan
 from pipeline.errors import OptionError
-from pipeline.rows.survey import Survey
+from pipeline.rows.statistics import Statistics
 from pipeline.scheduling.writing import Output, output_at
 from pipeline.storage.places import Place
+
+WriteBuckets = Callable[[Plan, Output, Statistics, list[Bucket]], None]
 
 
 class Written(NamedTuple):
@@ -23,21 +24,11 @@ class Written(NamedTuple):
     dropped_values: int
 
 
-def write(
-    source: Source,
-    key: str | None,
-    target: Place,
-    overwrite: bool,
-    write_shares: Callable[[Output, Survey, list[Share]], None],
-) -> Written:
-    """`write_shares` writes all files."""
-    if source.rejects_place and str(source.rejects_place).startswith(f"{target.resolve()}/"):
+def write(plan: Plan, target: Place, overwrite: bool, write_buckets: WriteBuckets) -> Written:
+    if plan.source.rejects and plan.source.rejects.names_below(target.resolve()) is not None:
         raise OptionError("the rejects file must be outside the output folder, where readers would take it for data")
-    with output_at(target, overwrite, source.roots, source.files(key)) as output:
-        shuffled = shuffle(source, key, output.staged.work)
-        survey = shuffled.survey
-        write_shares(output, survey, shares(shuffled.buckets(), survey))
-    keys = survey.keys.num_rows if source.traits.keyed else 0
-    return Written(
-        str(target), survey.total("rows"), keys, output.size, survey.counters.skipped, survey.counters.dropped
-    )
+    with output_at(target, overwrite, plan.source.roots, plan.source.files(plan.keys)) as output:
+        buckets, found = group_by_key(plan, lambda: output.staged.work, whole_keys=False)
+        write_buckets(plan, output, found, buckets)
+    keys = found.keys.num_rows if "key" in found.schema.names else 0
+    return Written(str(target), found.total("rows"), keys, output.size, found.counters.skipped, found.counters.dropped)

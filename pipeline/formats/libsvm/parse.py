@@ -3,7 +3,6 @@
 import hashlib
 import mmap
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL, parse_lines
 from pipeline.formats.libsvm.kernels.sort_row import RADIX
 from pipeline.formats.libsvm.kernels.usual_pairs import SCRATCH_BYTES
 from pipeline.rows.block import Block, Counters
+from pipeline.rows.matrices import Buffers
 from pipeline.storage.lines import Lines, Segment
 
 _OFFSET_BITS = 44  # of a position; the file's number takes the rest
@@ -27,13 +27,6 @@ _OFFSET_BITS = 44  # of a position; the file's number takes the rest
 def bounds(lines: Lines, dialect: Dialect) -> tuple[int, int]:
     """The most rows, and the most stored values, that these lines could hold."""
     return count_marks(lines.array, lines.size, bool(dialect.options.bare_indices))
-
-
-class Buffers(NamedTuple):
-    """The free ends of a matrix's final arrays, for the kernel to fill."""
-
-    indices: Array
-    values: Array
 
 
 class Workspace:

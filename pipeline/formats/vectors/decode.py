@@ -1,11 +1,14 @@
 """Stored rows, ours or Spark's, as a block's table. Nothing is trusted that could give a wrong matrix."""
 
+import base64
+
 import numpy as np
 import pyarrow as pa
 
 from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
+from pipeline.storage.footers import Footer
 
 _DENSE = 1
 
@@ -20,9 +23,16 @@ def _refuse(rows: Array, cause: str) -> None:
         raise BadRowError(rows, cause)
 
 
-def _rows_holding(items: Array, ends: Array) -> Array:
+def _rows_holding(items: Array, offsets: Array) -> Array:
     """From a flag for each item of some lists, a flag for each list."""
-    return np.diff(arrays.offsets_of(items)[ends]) > 0 if items.any() else items[:0]
+    return np.diff(arrays.offsets_of(items)[offsets]) > 0 if items.any() else items[:0]
+
+
+def stored_types(footer: Footer) -> dict[str, pa.DataType]:
+    """Each column's type, as it was before it was stored."""
+    text = (footer.own or {}).get("types")
+    recorded = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) if text else []
+    return {field.name: field.type for field in [*footer.schema, *recorded]}
 
 
 def to_table(batch: pa.RecordBatch, names: dict[str, str], schema: pa.Schema) -> pa.Table:
@@ -39,45 +49,47 @@ def to_table(batch: pa.RecordBatch, names: dict[str, str], schema: pa.Schema) ->
     if "key" in columns:
         _refuse(np.diff(arrays.ragged(columns["key"])[0]) == 0, "the key is empty")
     if "label" in columns and pa.types.is_nested(columns["label"].type):
-        ends, items = _lists(columns["label"], pa.float64(), "label")
+        offsets, items = _lists(columns["label"], pa.float64(), "label")
         bad = (items < 0) | (items >= INT32_MAX) | (items != np.floor(items))
-        _refuse(_rows_holding(bad, ends), "a label in the list is not a whole number from 0 up")
-    return pa.table(columns)
+        _refuse(_rows_holding(bad, offsets), "a label in the list is not a whole number from 0 up")
+    return pa.table(columns) if columns else pa.Table.from_batches([batch])
 
 
 def _lists(column: pa.Array, kind: pa.DataType, name: str) -> tuple[Array, Array]:
-    ends = arrays.numbers(column.offsets).astype(np.int64)
-    items = column.values[ends[0] : ends[-1]]
-    ends -= ends[0]
+    offsets = arrays.numbers(column.offsets).astype(np.int64)
+    items = column.values[offsets[0] : offsets[-1]]
+    offsets -= offsets[0]
     if items.null_count:
-        _refuse(_rows_holding(~arrays.validity(items), ends), f"`{name}` holds a null")
-    return ends, arrays.numbers(items if items.type == kind else items.cast(kind))
+        _refuse(_rows_holding(~arrays.validity(items), offsets), f"`{name}` holds a null")
+    return offsets, arrays.numbers(items if items.type == kind else items.cast(kind))
 
 
 def _vectors(features: pa.StructArray) -> dict[str, pa.Array]:
     kinds, sizes, index_lists, value_lists = features.flatten()
     index_type = pa.int32() if index_lists.type.value_type == pa.int32() else pa.int64()
-    index_ends, indices = _lists(index_lists, index_type, "indices")
-    ends, values = _lists(value_lists, pa.float64(), "values")
-    dense, lengths = arrays.numbers(kinds) == _DENSE, np.diff(ends)
+    index_offsets, indices = _lists(index_lists, index_type, "indices")
+    offsets, values = _lists(value_lists, pa.float64(), "values")
+    dense, lengths = arrays.numbers(kinds) == _DENSE, np.diff(offsets)
     _refuse(~dense & (arrays.numbers(kinds) != 0), "the vector is neither sparse nor dense")
     _refuse(~arrays.validity(value_lists) | ~(dense | arrays.validity(sizes)), "the vector's size or values are null")
-    _refuse(np.diff(index_ends) != np.where(dense, 0, lengths), "the vector has unequal numbers of indices and values")
+    _refuse(
+        np.diff(index_offsets) != np.where(dense, 0, lengths), "the vector has unequal numbers of indices and values"
+    )
     widths = np.where(dense, lengths, arrays.numbers(sizes))
     if dense.any():
-        positions = (np.arange(len(values)) - np.repeat(ends[:-1], lengths)).astype(indices.dtype)
+        positions = (np.arange(len(values)) - np.repeat(offsets[:-1], lengths)).astype(indices.dtype)
         positions[np.repeat(~dense, lengths)] = indices
         indices = positions
     filled = lengths > 0
     if filled.any():
-        firsts, lasts = indices.take(ends[:-1], mode="clip"), indices.take(ends[1:] - 1, mode="clip")
+        firsts, lasts = indices.take(offsets[:-1], mode="clip"), indices.take(offsets[1:] - 1, mode="clip")
         _refuse(filled & ((firsts < 0) | (lasts >= widths)), "an index is out of the vector's range")
         falling = np.concatenate([[False], indices[1:] <= indices[:-1]])
-        falling[ends[:-1][filled]] = False
-        _refuse(_rows_holding(falling, ends), "the vector's indices are repeated or not sorted")
+        falling[offsets[:-1][filled]] = False
+        _refuse(_rows_holding(falling, offsets), "the vector's indices are repeated or not sorted")
     _refuse(widths < 0, "the vector's size is negative")
     return {
-        "indices": arrays.to_lists(ends, indices),
-        "values": arrays.to_lists(ends, values),
+        "indices": arrays.to_lists(offsets, indices),
+        "values": arrays.to_lists(offsets, values),
         "width": arrays.to_arrow(widths),
     }

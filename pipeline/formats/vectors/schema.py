@@ -34,16 +34,21 @@ class StoredSchema:
     """The columns of all files of a dataset."""
 
     blocks: pa.Schema  # of its blocks, less the vector's columns
-    wide: bool  # some width is past int32, so `features` is no Spark vector
+    width: int  # the largest; past int32, `features` is no Spark vector
 
     @cached_property
     def fields(self) -> dict[str, pa.Field]:
         """The stored field for each of a block's columns."""
         label = {"multi": _list_of(pa.int32()), "text": pa.string()}.get(columns.label_kind(self.blocks), pa.float64())
-        own = {"key": pa.string(), "label": label, "features": _vector_of(pa.int64() if self.wide else pa.int32())}
+        own = {
+            "key": pa.string(),
+            "label": label,
+            "features": _vector_of(pa.int64() if self.width >= 2**31 else pa.int32()),
+        }
         own |= columns.OPTIONAL_COLUMNS | {"comment": pa.string()}
-        fields = {name: pa.field(name, kind) for name, kind in own.items() if name in ("features", *self.blocks.names)}
-        fields = {"" if name == "features" else name: field for name, field in fields.items()}
+        fields = {
+            name: pa.field(name, kind) for name, kind in own.items() if name == "features" or name in self.blocks.names
+        }
         carried = columns.carried(self.blocks.names)
         for name, known_as in carried.items():
             while known_as in own or (known_as in carried.values() and known_as != carried[name]):
@@ -64,17 +69,17 @@ class StoredSchema:
         except KeyError:
             return {}
 
-    def store(self, table: pa.Table, sizes: arrays.Array) -> pa.Table:
-        """A block's rows as stored, given the width of each row's key."""
-        vector = self.fields[""].type
+    def store(self, table: pa.Table, sizes: arrays.Array | None) -> pa.Table:
+        """A block's rows as stored, given the width of each row's key. A column that the block lacks is null."""
+        vector = self.fields["features"].type
         batches, first = [], 0
         for batch in table.to_batches():
-            rows = batch.num_rows
-            parts = [arrays.to_arrow(np.zeros(rows, np.int8)), arrays.to_arrow(sizes[first : first + rows])]
-            parts += [batch["indices"], batch["values"]]
-            children = [arrays.cast(part, field.type) for part, field in zip(parts, vector, strict=True)]
-            found = dict(zip(batch.schema.names, batch.columns, strict=True))
-            found[""] = pa.StructArray.from_arrays(children, fields=list(vector))
+            rows, found = batch.num_rows, dict(zip(batch.schema.names, batch.columns, strict=True))
+            if sizes is not None:
+                parts = [arrays.to_arrow(np.zeros(rows, np.int8)), arrays.to_arrow(sizes[first : first + rows])]
+                parts += [batch["indices"], batch["values"]]
+                children = [arrays.cast(part, field.type) for part, field in zip(parts, vector, strict=True)]
+                found["features"] = pa.StructArray.from_arrays(children, fields=list(vector))
             stored = [
                 arrays.cast(found[name], field.type) if name in found else pa.nulls(rows, field.type)
                 for name, field in self.fields.items()

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.formats.objectfile.elements import Elements, ElementType
 from pipeline.formats.objectfile.parts import ObjectFile, first_element
 from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block, take
-from pipeline.scheduling import execution
+from pipeline.scheduling import planning, running
 from pipeline.storage import ranges
 
 _USUAL_RATIO = 4  # of inflated to compressed size
@@ -31,7 +31,7 @@ class RecordRange(Partition):
     def elements(self) -> Iterator[Elements]:
         seen = -self.skipped
         for found in self.part.elements(self.type, self.start, self.stop, exact=self.rows is not None):
-            execution.stop_if_abandoned()
+            running.stop_if_abandoned()
             yield found if self.rows is None else found[max(-seen, 0) : max(self.rows - seen, 0)]
             seen += len(found)
 
@@ -80,11 +80,11 @@ class RecordRange(Partition):
 
 
 def open_object_file(parts: list[ObjectFile], blocksize: int | None) -> Grid:
-    ((element, described, codec),) = execution.run(first_element, [parts], "opening")
+    ((element, described, codec),) = running.run(first_element, [parts], "opening")
     if not element.shape:
         return Grid([], None, described, codec, len(parts))
     ratio = 1 if codec == "none" else _USUAL_RATIO
-    size = blocksize or ranges.default_blocksize(ratio * sum(part.file.size for part in parts)) // ratio
+    size = blocksize or planning.default_blocksize(ratio * sum(part.file.size for part in parts)) // ratio
     partitions = [
         RecordRange(part, element, own.start, own.stop) for part in parts for own in ranges.split(part.file, 0, size)
     ]

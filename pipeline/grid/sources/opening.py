@@ -11,8 +11,8 @@ from pipeline.grid.sources.object_file import open_object_file
 from pipeline.grid.sources.raw import open_npy
 from pipeline.grid.sources.stored import open_parquet
 from pipeline.grid.sources.transpose import transposed
-from pipeline.scheduling import execution, writing
-from pipeline.storage import parquet, ranges, staging
+from pipeline.scheduling import cluster, planning, writing
+from pipeline.storage import parquet, staging
 from pipeline.storage.footers import read_footers
 from pipeline.storage.listing import Paths, list_input
 from pipeline.storage.places import PathLike, StorageOptions
@@ -30,9 +30,9 @@ class Reading:
 
 
 def open_grid(path: Paths, reading: Reading, keep_ids: bool = False) -> Grid:
-    blocksize, listings = ranges.bytes_in(reading.blocksize), list_input(path, reading.storage_options)
+    blocksize, listings = planning.bytes_in(reading.blocksize), list_input(path, reading.storage_options)
     files = [file for listing in listings for file in listing.files]
-    execution.require_visible(*(file.place for file in files[:1] + files[-1:]))
+    cluster.require_visible(*(file.place for file in files[:1] + files[-1:]))
     head = files[0].read(0, len(npy.MAGIC)) if files else b""
     if head.startswith(parquet.MAGIC):
         if reading.transpose:

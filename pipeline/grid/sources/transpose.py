@@ -16,7 +16,7 @@ from pipeline.formats.raw import RawMatrix
 from pipeline.grid.model import Grid, rows_per_block
 from pipeline.grid.sources import raw
 from pipeline.grid.sources.object_file import RecordRange
-from pipeline.scheduling import execution
+from pipeline.scheduling import running
 from pipeline.scheduling.cluster import unseen_error
 from pipeline.storage import staging
 from pipeline.storage.files import File
@@ -25,7 +25,7 @@ from pipeline.storage.places import Place
 
 def transposed(grid: Grid, blocksize: int | None, scratch: Place) -> Grid:
     check = partial(_check, grid.reader)
-    found = execution.run_numbered(partial(_locate, scratch), grid.partitions, "transposing", check)
+    found = running.run_numbered(partial(_locate, scratch), grid.partitions, "transposing", check)
     matrices = [matrix for own in found for matrix in own]
     if not any(matrix.file.place.parent.parent == scratch for matrix in matrices):
         staging.discard(scratch)

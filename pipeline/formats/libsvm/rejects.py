@@ -3,12 +3,10 @@
 import errno
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import groupby
 
 from pipeline.formats.libsvm.diagnose import Fault, explain
 from pipeline.formats.libsvm.dialect import Dialect
-from pipeline.scheduling import execution
 from pipeline.storage import lines
 from pipeline.storage.files import File
 from pipeline.storage.listing import Root
@@ -31,14 +29,6 @@ def check_target(place: Place, roots: list[Root], inputs: list[File]) -> None:
 
 
 def save(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) -> None:
-    """One task reads again just the ranges that had bad lines, so the main pass only has to count them."""
-    place.parent.make_folder(parents=True)
-    if place.is_local:
-        execution.require_visible(place.parent)
-    execution.run(partial(_write, faults, dialect), [place], "saving rejects")
-
-
-def _write(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) -> None:
     place.write(_records(faults, dialect), place.parent)
 
 

@@ -1,9 +1,8 @@
-"""Writing buckets of rows as LibSVM text files."""
+"""Writing buckets as LibSVM text files."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +10,14 @@ import pyarrow.compute as pc
 from isal.isal_zlib import crc32
 
 from pipeline import arrays
-from pipeline.dataset.grouping.share import Share
+from pipeline.dataset.grouping.buckets import Bucket
+from pipeline.dataset.plan import Plan
 from pipeline.errors import warn_left_out
 from pipeline.formats.libsvm.format_text import format_lines
 from pipeline.formats.libsvm.manifest import Manifest
 from pipeline.rows.columns import carried
-from pipeline.rows.survey import Survey
-from pipeline.scheduling import execution
+from pipeline.rows.statistics import Statistics
+from pipeline.scheduling import running
 from pipeline.scheduling.writing import Output
 from pipeline.storage.outputs import KEYS_FILE, MANIFEST, TEXT_SUFFIX, Part, folder_name, part_name
 from pipeline.storage.publish import Staging
@@ -30,55 +30,61 @@ _UNWRITABLE = {
 }
 
 
+def write_text(
+    layout: str, index_base: int | None, plan: Plan, output: Output, found: Statistics, buckets: list[Bucket]
+) -> None:
+    """`layout` is "folders", "keyed lines" or "plain"."""
+    if left_out := carried(found.schema.names):
+        warn_left_out(f"text cannot hold carried columns, so it leaves out {', '.join(map(repr, left_out.values()))}")
+    keys = found.names.to_pylist()
+    layout = "plain" if "key" not in found.schema.names else layout if keys else "keyed lines"
+    manifest = Manifest(
+        index_base=plan.metadata.index_base if index_base is None else int(index_base),
+        labels=plan.labels(found),
+        num_labels=found.num_labels,
+        weights="weight" in found.schema.names,
+        keyed_lines=layout == "keyed lines",
+        widths={"": found.width} if layout == "plain" else dict(zip(keys, found.column("width").tolist(), strict=True)),
+    )
+    writer = _Writer(output.staged, manifest.labels, manifest.index_base, manifest.keyed_lines, len(buckets))
+    output.write(writer.write_folders if layout == "folders" else writer.write_flat, buckets)
+    if not buckets:
+        output.parts.append(writer.write_file(part_name(0, 1, TEXT_SUFFIX), None))
+    records = {MANIFEST: manifest.encode(output.parts)}
+    if layout == "folders":
+        records[KEYS_FILE] = json.dumps({key: folder_name(key) for key in keys}, indent=1).encode()
+    output.parts.extend(Part(name, output.staged.write(name, [content]), 0, 0) for name, content in records.items())
+
+
 @dataclass(frozen=True)
-class TextWriter:
+class _Writer:
+    staged: Staging
     labels: str
     index_base: int
     keyed_lines: bool
-    folders: bool
+    buckets: int
 
-    def __call__(self, output: Output, survey: Survey, work: list[Share]) -> None:
-        if left_out := carried(survey.schema.names):
-            warn_left_out(
-                f"text cannot hold carried columns, so it leaves out {', '.join(map(repr, left_out.values()))}"
-            )
-        staged, keys = output.staged, survey.names.to_pylist()
-        output.write(partial(self._write_share, staged), work)
-        if not work:
-            output.parts.append(self._write_file(staged, part_name(0, 1, TEXT_SUFFIX), None))
-        is_keyed = self.keyed_lines or self.folders
-        widths = dict(zip(keys, survey.column("width").tolist(), strict=True)) if is_keyed else {"": survey.width}
-        keyed_lines, weights = is_keyed and not (self.folders and work), "weight" in survey.schema.names
-        manifest = Manifest(self.index_base, self.labels, survey.num_labels, weights, keyed_lines, widths)
-        records = {MANIFEST: manifest.encode(output.parts)}
-        if self.folders:
-            records[KEYS_FILE] = json.dumps({key: folder_name(key) for key in keys}, indent=1).encode()
-        output.parts.extend(Part(name, staged.write(name, [content]), 0, 0) for name, content in records.items())
+    def write_flat(self, number: int, bucket: Bucket) -> list[Part]:
+        return [self.write_file(part_name(number, self.buckets, TEXT_SUFFIX), bucket.read().table)]
 
-    def _write_share(self, staged: Staging, number: int, share: Share) -> list[Part]:
-        if not self.folders:
-            return [
-                self._write_file(staged, part_name(number, share.count, TEXT_SUFFIX), share.read(staged.work).table)
-            ]
+    def write_folders(self, number: int, bucket: Bucket) -> list[Part]:
         return [
-            self._write_file(
-                staged, f"{folder_name(key)}/{part_name(*share.pieces.get(key, (0, 1)), TEXT_SUFFIX)}", table
-            )
-            for key, table in share.rows_by_key(staged.work)
+            self.write_file(f"{folder_name(key)}/{part_name(*bucket.part_of(key), TEXT_SUFFIX)}", table)
+            for key, _, table in bucket.by_key()
         ]
 
-    def _write_file(self, staged: Staging, name: str, table: pa.Table | None) -> Part:
+    def write_file(self, name: str, table: pa.Table | None) -> Part:
         checksum = 0
 
         def texts() -> Iterator[memoryview]:
             nonlocal checksum
             self._check(table)
             for text in format_lines(table, self.labels, self.index_base, self.keyed_lines):
-                execution.stop_if_abandoned()
+                running.stop_if_abandoned()
                 checksum = crc32(text.data, checksum)
                 yield text.data
 
-        return Part(name, staged.write(name, texts() if table else []), len(table or ()), checksum)
+        return Part(name, self.staged.write(name, texts() if table else []), len(table or ()), checksum)
 
     def _check(self, table: pa.Table) -> None:
         for name, pattern in _UNWRITABLE.items():

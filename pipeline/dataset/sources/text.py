@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from pipeline.dataset.sinks import rejects
-from pipeline.dataset.sources.source import FindSpace, Part, Source, Traits
+from pipeline import arrays
+from pipeline.dataset.sources.base import KeyRange, Metadata, Partition, Request, Source
 from pipeline.errors import ParseError
-from pipeline.formats.libsvm import manifest
+from pipeline.formats.libsvm import manifest, rejects
 from pipeline.formats.libsvm.diagnose import Fault, explain, other_format
 from pipeline.formats.libsvm.dialect import Dialect, FileFacts
 from pipeline.formats.libsvm.options import Options
 from pipeline.formats.libsvm.parse import Parsed, Workspace, bounds
 from pipeline.formats.libsvm.sniff import sniff
 from pipeline.rows import columns
-from pipeline.rows import survey as surveys
-from pipeline.rows.block import Block, select
-from pipeline.rows.survey import Survey
+from pipeline.rows.block import Block, Counters, Keys
+from pipeline.rows.statistics import Statistics
+from pipeline.scheduling import cluster, running
+from pipeline.scheduling.planning import default_blocksize
 from pipeline.storage import lines
 from pipeline.storage.files import File
 from pipeline.storage.listing import Listing
@@ -32,36 +34,33 @@ _FOLDER_ROLES = {name: name for name in ("key", "label", "weight", "qid", "comme
 
 
 @dataclass
-class TextPart(Part):
-    number: int
+class TextPartition(Partition):
     ranges: list[ByteRange]
     dialect: Dialect
     facts: dict[int, FileFacts]
     constants: dict[int, pa.Table] = field(default_factory=dict)  # by file, like `facts`: its folders' columns
     checksums: dict[int, int] = field(default_factory=dict)
 
-    def blocks(self, key: str | None, space: FindSpace = None) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
         workspace = Workspace()
         for found in self.ranges:
             if found.start == 0 and found.number in self.checksums:
                 manifest.verify(found.file, self.checksums[found.number])
         for _, (first, *rest) in groupby(self.ranges, lambda found: id(self.constants.get(found.number))):
-            for block in self._parse([first, *rest], workspace, space):
+            for block in self._parse([first, *rest], workspace, request):
                 if (constants := self.constants.get(first.number)) is not None:
                     block.table = columns.with_constants(block.table, constants, str(first.file.place.parent))
-                yield replace(block, table=select(block.table, key))
+                yield block
 
-    def _parse(self, ranges: list[ByteRange], workspace: Workspace, space: FindSpace) -> Iterator[Block]:
+    def _parse(self, ranges: list[ByteRange], workspace: Workspace, request: Request) -> Iterator[Block]:
         looked_at: set[File] = set()
         for batch in lines.read_lines(ranges):
-            parsed = Parsed(batch, self.dialect, self.facts, workspace, space() if space else None)
+            parsed = Parsed(batch, self.dialect, self.facts, workspace, request.buffers() if request.buffers else None)
             if self.dialect.options.on_error == "raise" and (fault := next(parsed.faults(), None)):
                 _refuse_other_format(fault.byte_range.file)
                 raise lines.fault(fault.byte_range.file, fault.offset, explain(fault, self.dialect))
             block = parsed.block()
-            for file in {
-                byte_range.file for byte_range in block.counters.ranges_with_rejects if byte_range.start == 0
-            } - looked_at:
+            for file in {bad.file for bad in block.counters.ranges_with_rejects if bad.start == 0} - looked_at:
                 _refuse_other_format(file)
                 looked_at.add(file)
             yield block
@@ -88,13 +87,13 @@ class TextSource(Source):
         listings: list[Listing],
         given: dict[str, Any],
         blocksize: int | None = None,
-        rejects_place: Place | None = None,
+        rejects_file: Place | None = None,
     ) -> None:
         """`given` are the fields of Options that the user gave. An output of ours supplies others."""
-        self.roots, self._blocksize, self.rejects_place = (
+        self.roots, self._blocksize, self.rejects = (
             [listing.root for listing in listings],
             blocksize,
-            rejects_place,
+            rejects_file,
         )
         self._files = [file for listing in listings for file in listing.files]
         self._records: list[manifest.Recorded] = []
@@ -107,7 +106,13 @@ class TextSource(Source):
                 self._folders.append((str(folder), listing.columns(folder)))
         self._options = Options(**manifest.recorded_options(self._records, self._files, given))
 
-    def files(self, key: str | None) -> list[File]:
+        if rejects_file:
+            rejects.check_target(rejects_file, self.roots, self._files)
+
+    def token(self, keys: Keys) -> object:
+        return self.roots, self._files, vars(self._options), self._blocksize
+
+    def files(self, keys: Keys) -> list[File]:
         return self._files
 
     @cached_property
@@ -127,7 +132,7 @@ class TextSource(Source):
         return sniff(self._files, options, keys)
 
     @cached_property
-    def traits(self) -> Traits:
+    def _metadata(self) -> Metadata:
         dialect = self._sniffed[0]
         options = dialect.options
         own = {"key": dialect.keyed and pa.large_string(), "label": columns.LABEL_TYPES.get(options.labels)}
@@ -135,17 +140,15 @@ class TextSource(Source):
         fields = {field.name: field.type for table in [*self._constants.values()][:1] for field in table.schema}
         schema = columns.unify([pa.schema(fields | {name: kind for name, kind in own.items() if kind})])
         labels = columns.label_kind(schema) if options.labels == "none" else options.labels
-        return Traits(schema, labels, int(options.index_base))
+        return Metadata(schema, labels, int(options.index_base), dialect.width)
 
-    @cached_property
-    def _parts(self) -> list[TextPart]:
-        return [self._part(number, ranges) for number, ranges in enumerate(lines.plan(self._files, self._blocksize))]
+    def metadata(self, keys: Keys) -> Metadata:
+        return self._metadata
 
-    def _part(self, number: int, ranges: list[ByteRange]) -> TextPart:
+    def _partition(self, ranges: list[ByteRange]) -> TextPartition:
         dialect, facts = self._sniffed
         files = {found.number for found in ranges}
-        return TextPart(
-            number,
+        return TextPartition(
             ranges,
             dialect,
             {file: facts[file] for file in files if file in facts},
@@ -153,31 +156,69 @@ class TextSource(Source):
             {file: checksum for file in files if (checksum := self._records[file].checksum) is not None},
         )
 
-    def parts(self, key: str | None) -> list[TextPart]:
-        return self._parts
+    def partitions(self, keys: Keys) -> list[TextPartition]:
+        blocksize = self._blocksize or default_blocksize(self.size(keys))
+        return [self._partition(ranges) for ranges in lines.plan(dict(enumerate(self._files)), blocksize)]
 
-    def size(self, key: str | None) -> int:
+    def partitions_by_key(self, keys: Keys, size: int, whole_keys: bool) -> list[KeyRange] | None:
+        """Plain text is one group, and key folders are a group each."""
+        dialect, facts = self._sniffed
+        own_keys = [facts.get(number, FileFacts()).key or "" for number in range(len(self._files))]
+        if dialect.keyed and not all(own_keys):
+            return None
+        by_key = sorted(range(len(own_keys)), key=own_keys.__getitem__)
+        wanted = {*own_keys} if keys is None else {*keys}
+        files = {number: self._files[number] for number in by_key if own_keys[number] in wanted}
+        if not whole_keys:
+            planned = lines.plan(files, size)
+            fits = all(
+                found.stop - found.start <= size and not _is_large_archive(found.file, size)
+                for own in planned
+                for found in own
+            )
+            return [KeyRange(self._partition(ranges), None) for ranges in planned] if fits else None
+        groups = [
+            [ByteRange(files[n], n, 0, files[n].size) for n in own] for _, own in groupby(files, own_keys.__getitem__)
+        ]
+        sizes = np.array([sum(lines.text_bytes(found.file) for found in group) for group in groups])
+        shares = ([found for group in groups[start:stop] for found in group] for start, stop in arrays.cut(sizes, size))
+        return [KeyRange(self._partition(own), (own_keys[own[0].number], own_keys[own[-1].number])) for own in shares]
+
+    def size(self, keys: Keys) -> int:
         return sum(map(lines.text_bytes, self._files))
 
-    def has_bounds(self, key: str | None) -> bool:
+    def has_bounds(self, keys: Keys) -> bool:
         """Counting means reading twice, which pays only where reading is a copy from memory."""
-        all_kept = key is None and self._options.feature_fraction == 1 and self._options.extra_features == "error"
+        all_kept = keys is None and self._options.feature_fraction == 1 and self._options.extra_features == "error"
         return all_kept and all(file.is_local and lines.text_bytes(file) == file.size for file in self._files)
 
     def may_leave_out(self) -> bool:
         has_header = any(facts.header for facts in self._sniffed[1].values())
         return has_header or self._options.on_error == "skip" or self._options.extra_features == "drop"
 
-    def complete(self, survey: Survey) -> Survey:
+    def complete(self, found: Statistics) -> Statistics:
         dialect, facts = self._sniffed
         for number, (header, _) in facts.items():
-            if header and header.rows != (found := survey.counters.rows_by_file[number]):
-                cause = f"the header promises {header.rows} rows, and the file has {found}"
+            if header and header.rows != (rows := found.counters.rows_by_file[number]):
+                cause = f"the header promises {header.rows} rows, and the file has {rows}"
                 raise lines.fault(self._files[number], header.offset, cause)
-        if self.rejects_place:
-            part = self._part(0, list(survey.counters.ranges_with_rejects))
-            rejects.save(part.faults, dialect, self.rejects_place)
-            self.rejects_place = None
-        if not dialect.keyed:
-            survey = surveys.merge([survey, Survey.without_rows(dialect.width or 0)])
-        return replace(survey, num_labels=max(survey.num_labels, dialect.options.num_labels or 0))
+        if found.counters.skipped and not found.total("rows"):
+            raise _all_skipped(self._partition(list(found.counters.ranges_with_rejects)), found.counters.skipped)
+        return replace(found, num_labels=max(found.num_labels, dialect.options.num_labels or 0))
+
+    def save_rejects(self, place: Place, counters: Counters) -> None:
+        """One task reads again just the ranges that had bad lines, so the main pass only has to count them."""
+        place.parent.make_folder(parents=True)
+        cluster.require_visible(*[place.parent] * place.is_local)
+        partition = self._partition(sorted(counters.ranges_with_rejects, key=lambda bad: (bad.number, bad.start)))
+        running.run(partial(rejects.save, partition.faults, partition.dialect), [place], "saving rejects")
+
+
+def _is_large_archive(file: File, size: int) -> bool:
+    return lines.text_bytes(file) > max(size, file.size)
+
+
+def _all_skipped(partition: TextPartition, count: int) -> ParseError:
+    fault = next(partition.faults())
+    cause = f"all {count:,} lines are bad, so skipping leaves nothing; here, {explain(fault, partition.dialect)}"
+    return lines.fault(fault.byte_range.file, fault.offset, cause)

@@ -1,0 +1,145 @@
+"""Running a function over partitions now, on whichever scheduler the user has chosen."""
+
+import contextvars
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import dask.bag
+from dask.callbacks import Callback
+
+import pipeline
+from pipeline import progress
+from pipeline.errors import InputError
+from pipeline.scheduling import cluster
+from pipeline.scheduling.graphs import bag_of
+
+Result = TypeVar("Result")
+Total = TypeVar("Total")
+Check = Callable[[Any], Any] | None
+
+_FAN_IN = 8
+_CURRENT_RUN = contextvars.ContextVar("current_run", default="")
+_abandoned_runs: set[str] = set()
+
+
+def stop_if_abandoned() -> None:
+    """Threads cannot be interrupted, so long tasks call this between blocks."""
+    if _CURRENT_RUN.get() in _abandoned_runs:
+        raise CancelledError
+
+
+def run(function: Callable[[Any], Result], items: Sequence[Any], stage: str, check: Check = None) -> list[Result]:
+    """`function` of each item, in order.
+
+    Of several faults in the input, the first is raised, whichever task happened to fail first. To find it, `check`
+    is called on the earlier items: it must raise as `function` does, but write nothing. By default it is `function`.
+    """
+    return run_numbered(partial(_unnumbered, function), items, stage, check or function)
+
+
+def run_numbered(
+    function: Callable[[int, Any], Result], items: Sequence[Any], stage: str, check: Check = None
+) -> list[Result]:
+    """Like `run`, but `function` gets the item's number first, and is never used as the check."""
+    if not items:
+        return []
+    with _tasks(function, items, stage, check) as bag:
+        return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage)]
+
+
+def run_and_fold(
+    function: Callable[[int, Any], tuple[Result, Any]],
+    items: Sequence[Any],
+    merge: Callable[[list[Total]], Total],
+    stage: str,
+    check: Check = None,
+    keep: bool = False,
+) -> tuple[list[Result], Total]:
+    """Like `run_numbered`, for a function that gives a pair. The second of each is merged up a tree, in order.
+
+    With `keep`, a cluster's results stay with its workers, as Futures that can be items again.
+    """
+    if len(items) <= _FAN_IN and cluster.shares_memory():  # the root of the tree alone
+        done = run_numbered(function, items, stage, check)
+        return [result for result, _ in done], merge([total for _, total in done])
+    with _tasks(function, items, stage, check) as pairs:
+        results = pairs.map_partitions(partial(_of_pair, 0))
+        total = pairs.reduction(partial(_of_pair, 1), partial(_merged, merge), split_every=_FAN_IN)
+        graph, keys = {**results.dask, **total.dask}, [*results.__dask_keys__(), total.key]
+        if keep and (client := cluster.client()):
+            *futures, merged = cluster.submit(client, graph, keys, stage)
+            return futures, merged.result()
+        *firsts, merged = _compute(graph, keys, stage)
+    return firsts, merged
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One run's function, with what every task does around it."""
+
+    function: Callable[[int, Any], Any]
+    run: str
+    version: str
+
+    def __call__(self, number: int, item: Any) -> Any:
+        cluster.check_version(self.version, pipeline.__version__)
+        token = _CURRENT_RUN.set(self.run)
+        try:
+            return [self.function(number, item)]
+        except InputError as error:
+            error.__dict__["task"] = number
+            raise
+        finally:
+            _CURRENT_RUN.reset(token)
+
+
+@contextmanager
+def _tasks(
+    function: Callable[[int, Any], Any], items: Sequence[Any], stage: str, check: Check
+) -> Iterator[dask.bag.Bag]:
+    """A bag to compute in the block. If that fails, the other tasks stop and the earliest fault is raised."""
+    call = _Call(function, uuid.uuid4().hex, pipeline.__version__)
+    try:
+        yield bag_of(call, items, stage, numbered=True)
+    except BaseException as error:
+        _abandoned_runs.add(call.run)
+        earlier = items[: error.__dict__.pop("task", 0)] if isinstance(error, InputError) else []
+        faults = run(partial(_fault_in, check), earlier, "checking earlier input") if check and earlier else []
+        if first := next(filter(None, faults), None):
+            raise first from None
+        raise
+
+
+def _compute(graph: Any, keys: list[Any], stage: str) -> list[Any]:
+    if client := cluster.client():
+        return client.gather(cluster.submit(client, dict(graph), keys, stage))
+    listener, wanted = progress.listener, set(keys)
+    listener.begin(stage, len(keys))
+    count = Callback(posttask=lambda key, *_: listener.step() if key in wanted else None)
+    with count if listener.wants_steps else nullcontext():
+        return list(cluster.scheduler()(dict(graph), keys))
+
+
+def _unnumbered(function: Callable[[Any], Result], number: int, item: Any) -> Result:
+    return function(item)
+
+
+def _of_pair(which: int, partition: Iterable[tuple[Any, Any]]) -> Any:
+    return next(iter(partition))[which]
+
+
+def _merged(merge: Callable[[list[Total]], Total], totals: Iterable[Total]) -> Total:
+    return merge(list(totals))
+
+
+def _fault_in(check: Callable[[Any], Any], item: Any) -> InputError | None:
+    try:
+        check(item)
+    except InputError as error:
+        return error
+    return None
