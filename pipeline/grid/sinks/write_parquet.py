@@ -59,10 +59,9 @@ def _write_part(staged: Staging, schema: pa.Schema, parts: int, number: int, gro
     tables = map(to_table, groups)
     first = next(tables, pa.Table.from_batches([], schema))
     ids = [name for name in schema.names if name in ID_TYPES]
-    delta = [name for name in ids if pa.types.is_integer(schema.field(name).type)]
     footer, name = {"layout": "grid", "part": number}, part_name(number, parts, parquet.SUFFIX)
     content, checksum = parquet.encode(
-        chain([first], tables), schema, footer, dictionary=_repetitive(first), delta=delta, statistics=ids
+        chain([first], tables), schema, footer, dictionary=_repetitive(first), statistics=ids
     )
     return Part(name, staged.write(name, [content]), sum(sizes), checksum)
 
