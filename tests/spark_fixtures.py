@@ -1,8 +1,10 @@
-"""What the folders in tests/data/spark hold, from the formulas that benchmarks/spark/Fixtures.scala writes them by."""
+"""What the folders in tests/data/spark hold, from the formulas that benchmarks/spark/Formulas.scala writes them by."""
 
 import numpy as np
 
 from tests.helpers import SPARK
+
+SPARK2 = SPARK.with_name("spark2")
 
 _NO_GRID = {"all_empty", "not_object_file", "null_element", "ragged", "string", "tuple3"}
 GRIDS = sorted({path.name for path in SPARK.iterdir() if path.is_dir() and "parquet" not in path.name} - _NO_GRID)

@@ -12,6 +12,12 @@ from tests.system.servers import LOOPBACK, server
 TOOLS = ROOT / ".tools/spark2"
 BLOCK_BYTES = 1 << 20
 
+_SHARED = ("Local", "Formulas")
+_LOG_TO_STDOUT = """
+log4j.rootLogger=INFO,out
+log4j.appender.out=org.apache.log4j.ConsoleAppender
+log4j.appender.out.layout=org.apache.log4j.SimpleLayout
+"""
 _SERVERS = "org.apache.hadoop.hdfs.server"
 
 
@@ -26,14 +32,16 @@ def write_settings(folder, settings):
     for name in ("hdfs", "datanode", "static"):
         (folder / "webapps" / name).mkdir(parents=True, exist_ok=True)
     properties = (f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items())
-    (folder / "core-site.xml").write_text(f"<configuration>{''.join(properties)}</configuration>")
+    text = f"<configuration>{''.join(properties)}</configuration>"
+    for name in ("core-site.xml", "hdfs-site.xml"):
+        (folder / name).write_text(text)
     return folder
 
 
 class Hdfs(ExitStack):
-    """A NameNode, and DataNodes that each hold a copy of every block."""
+    """A NameNode and DataNodes. Each block is kept twice, if there are two."""
 
-    def __init__(self, folder, host=LOOPBACK, datanodes=2):
+    def __init__(self, folder, host=LOOPBACK, datanodes=3):
         super().__init__()
         self.url = f"hdfs://{host}:{free_ports(1)[0]}"
         self._folder, self.datanodes = folder, [None] * datanodes
@@ -41,7 +49,7 @@ class Hdfs(ExitStack):
         self._host = host
         self._settings = {
             "fs.defaultFS": self.url,
-            "dfs.replication": datanodes,
+            "dfs.replication": min(datanodes, 2),
             "dfs.blocksize": BLOCK_BYTES,
             "dfs.webhdfs.enabled": "false",  # Spark's jars lack what it needs
             "dfs.namenode.acls.enabled": "true",
@@ -65,6 +73,7 @@ class Hdfs(ExitStack):
 
     def _start(self, conf, name, ready):
         """Gives a function that waits until the server has logged `ready`, and gives its process."""
+        (conf / "log4j.properties").write_text(_LOG_TO_STDOUT)
         log = conf / "log"
         with log.open("wb") as output:
             process = self.enter_context(server(java(conf, f"{_SERVERS}.{name}"), output))
@@ -98,8 +107,8 @@ def hdfs_url(folder, host):
 
 def compile_spark_jobs(folder):
     """Gives a function that runs a job of Spark2.scala, and gives the lines that it printed."""
-    source = Path(__file__).with_name("Spark2.scala")
-    subprocess.run(java(folder, "scala.tools.nsc.Main", "-usejavacp", "-d", folder, source), check=True)
+    sources = [Path(__file__).with_name("Spark2.scala"), *(ROOT / f"benchmarks/spark/{n}.scala" for n in _SHARED)]
+    subprocess.run(java(folder, "scala.tools.nsc.Main", "-usejavacp", "-nowarn", "-d", folder, *sources), check=True)
 
     def run(*arguments):
         environment = os.environ | {"SPARK_LOCAL_IP": LOOPBACK, "SPARK_LOCAL_DIRS": str(folder)}
