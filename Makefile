@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test lint bench bench-scale fuzz
+.PHONY: demo test test-system lint bench bench-scale fuzz
 
 demo: .venv/with-core
 	$(BIN)/vecpipe inspect examples/data/train.libsvm
@@ -10,9 +10,12 @@ demo: .venv/with-core
 	$(BIN)/vecpipe grid examples/data/grid demo-output/grid.parquet --years 1980:2015 --overwrite
 	$(BIN)/vecpipe inspect demo-output/grid.parquet
 
-# Spark is a large download, so it is installed only where there is a Java to run it.
-test: .venv/with-test $(if $(shell java -version 2>&1 | grep version),.venv/with-spark)
-	$(BIN)/python -m pytest
+test: .venv/with-test
+	$(BIN)/python -m pytest --numprocesses auto --no-servers $(PYTEST_FLAGS)
+
+# Against real servers. `.ci/install` fetches them; the tests of one that is missing are skipped.
+test-system: .venv/with-test .venv/with-spark .venv/with-azure
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/system
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .
