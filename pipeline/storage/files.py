@@ -18,6 +18,7 @@ class File:
     place: Place
     size: int
     version: str
+    is_stream: bool = field(default=False, kw_only=True)
 
     is_local = property(lambda self: self.place.is_local)
 
@@ -26,7 +27,7 @@ class File:
         if entry.size < 0:
             cause = "not a regular file of known size (a pipe, a device or a broken link); save it as a file first"
             raise OSError(errno.EINVAL, cause, str(place))
-        return cls(place, entry.size, entry.version)
+        return cls(place, entry.size, entry.version, is_stream=entry.is_stream)
 
     @classmethod
     def at(cls, place: Place) -> "File":
@@ -39,7 +40,7 @@ class File:
     def open(self) -> Iterator[BinaryIO]:
         """A stream over the file. If the file has changed by the end, that is the error, whatever else went wrong."""
         try:
-            with self.place.open(self.size) as stream:
+            with self.place.open_stream() if self.is_stream else self.place.open(self.size) as stream:
                 yield stream
         except Exception:
             self.check_unchanged()

@@ -73,7 +73,7 @@ def plan(files: dict[int, File], blocksize: int) -> list[list[ByteRange]]:
     for byte_range in whole:
         ranges += (
             split(byte_range.file, byte_range.number, size)
-            if byte_range.stop > size and not is_compressed(byte_range.file)
+            if byte_range.stop > size and not byte_range.file.is_stream and not is_compressed(byte_range.file)
             else [byte_range]
         )
     return pack(ranges, size, cost)
@@ -90,7 +90,7 @@ def open_text(file: File, glance: bool = False) -> Iterator[Any]:
             return
         source = stream if file.is_local or glance else io.BufferedReader(stream, _REMOTE_BATCH)  # type: ignore[type-var]
         large = file.size > compression.CHUNK_BYTES and not glance
-        chunks = compression.inflate(codec, source, parallel=large)
+        chunks = compression.inflate(codec, source, parallel=large and not file.is_stream)
         with closing(chunks), closing(_read_ahead(chunks) if large else chunks) as ready:
             yield compression.ChunkReader(ready)
 

@@ -85,7 +85,12 @@ class Listing:
 
     def beside(self, folder: Place, name: str) -> File | None:
         """A file that need not be data, such as a marker or a checksum, in any folder."""
-        entry = self.folders[folder].get(name) if folder in self.folders else (folder / name).entry()
+        try:
+            entry = self.folders[folder].get(name) if folder in self.folders else (folder / name).entry()
+        except PermissionError:  # a store says the same of a missing file, to a user who may not list it
+            if self.root.entry.is_folder:
+                raise
+            return None
         return File.listed(folder / name, entry) if entry else None
 
     def columns(self, folder: Place) -> dict[str, str | None]:
@@ -157,7 +162,9 @@ def find_roots(paths: Paths, storage_options: StorageOptions) -> list[Root]:
 
 def _find_root(named: Place) -> Root:
     place, pattern = named, tuple[str, ...]()
-    while not (entry := place.entry()) and glob.has_magic(place.path):  # a path that exists is meant literally
+    while (
+        not (entry := place.entry()) and glob.has_magic(place.path) and place.name
+    ):  # a path that exists is meant literally
         place, pattern = place.parent, (place.name, *pattern)
     if not entry or (pattern and not (entry.is_folder and glob.has_magic("".join(pattern)))):
         cause = "the pattern matches nothing" if glob.has_magic("".join(pattern)) else "no such file or folder"

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
     version: str
     modified: float = 0  # in seconds, by the store's clock
     inode: tuple[int, int] | None = None
+    is_stream: bool = False  # it can be read only from its start, and `size` may be a guess
 
 
 UNREADABLE = Entry(False, -1, "")  # for a name that leads nowhere, so that reading it is an error and not a silent gap
@@ -85,6 +86,10 @@ class Place(ABC):
     def open(self, size: int) -> BinaryIO:
         """An unbuffered stream over a file of this size."""
 
+    def open_stream(self) -> BinaryIO:
+        """The content of a file whose entry says `is_stream`."""
+        raise NotImplementedError
+
     @abstractmethod
     def write(self, chunks: Iterable[Any], drafts: "Place") -> int:
         """Write a file that appears whole or not at all, and give its size. `drafts` is a folder on its filesystem."""
@@ -130,6 +135,10 @@ class LocalPlace(Place):
     """Goes straight to the operating system, which lists folders several times faster than fsspec does."""
 
     is_local = True
+
+    @property
+    def parent(self) -> Self:
+        return replace(self, path=os.path.dirname(self.path))  # on Windows, that of C:/a is C:/ and not C:
 
     def resolve(self) -> Self:
         return replace(self, path=Path(self.path).resolve().as_posix())
@@ -197,7 +206,9 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> Place:
     if not url:
         raise FileNotFoundError(errno.ENOENT, "the path is empty", url)
     local = re.sub(r"^file:(//localhost(?=/)|//|(?=/))", "", url)
-    if local != url or "://" not in url:
+    if local != url and os.path.splitdrive(local[1:])[0]:  # file:///C:/a
+        local = local[1:]
+    if local != url or not ("://" in url or url.startswith("hdfs:/")):
         return LocalPlace(Path(os.path.expanduser(local)).absolute().as_posix())
     from pipeline.storage.remote import locate_url
 

@@ -56,8 +56,8 @@ def must_stay(target: Place, held: dict[str, Entry]) -> bool:
     """Whether the target is a folder that is filled where it stands, and not replaced by another of its name."""
     if not target.can_rename or not target.entry():
         return False
-    if not held or not target.is_local:
-        return not held
+    if not held or not target.is_local:  # on HDFS a folder has a quota, an ACL and perhaps an encryption zone to keep
+        return True
     mounts = {mount.mountpoint for mount in psutil.disk_partitions(all=True)}  # `ismount` misses bind mounts
     is_fixed = target.path in mounts or os.path.ismount(target.path) or not os.access(target.parent.path, os.W_OK)
     return is_fixed or Path.cwd().is_relative_to(target.path)

@@ -1,12 +1,11 @@
-"""Places behind an fsspec URL."""
+"""Places that are reached through an fsspec driver, and what some drivers need put right."""
 
 import errno
 import glob
-import io
-import os
 import posixpath
 import re
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -14,13 +13,13 @@ from datetime import datetime
 from typing import Any, BinaryIO, cast
 
 import fsspec
+from fsspec.asyn import sync
 
 from pipeline.errors import FormatError
-from pipeline.storage import credentials
 from pipeline.storage.places import Entry, Place
+from pipeline.storage.remote import credentials
+from pipeline.storage.remote.ranged import RangedReads
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
-_EXTRAS |= dict.fromkeys(["http", "https", "webhdfs"], "http")
 _VERSIONS = ("ETag", "etag", "generation")
 _TIMES = ("LastModified", "last_modified", "mtime", "modificationTime", "updated", "created")
 
@@ -40,7 +39,7 @@ class RemotePlace(Place):
 
     @property
     def can_rename(self) -> bool:
-        return self.fs.protocol in ("hdfs", "webhdfs") or bool({"hdfs", "webhdfs"} & set(self.fs.protocol))
+        return False
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         is_safe = self.fs.async_impl or self.can_rename
@@ -69,7 +68,7 @@ class RemotePlace(Place):
         return found
 
     def open(self, size: int) -> BinaryIO:
-        return cast(BinaryIO, _RangedReads(self, size))
+        return cast(BinaryIO, RangedReads(self.read, size, str(self)))
 
     def read(self, start: int, stop: int) -> bytes:
         return self._call("cat_file", self.path, start=start, end=stop)
@@ -94,7 +93,10 @@ class RemotePlace(Place):
         """Copy within the store: no data passes through this process."""
         for folder in {(to / name).parent for name in names}:
             folder.make_folder()
-        self.each(lambda name: self._call("cp_file", (self / name).path, (to / name).path), names)
+        self.each(lambda name: (self / name)._copy_file(to / name), names)
+
+    def _copy_file(self, to: Place) -> None:
+        self._call("cp_file", self.path, to.path)
 
     def remove_files(self, names: list[str]) -> None:
         def remove_file(name: str) -> None:
@@ -111,54 +113,45 @@ class RemotePlace(Place):
                 self._call("rm", glob.escape(self.path), recursive=True)
 
 
-class _RangedReads(io.RawIOBase):
-    """One request for each read, of exactly the bytes asked for."""
-
-    def __init__(self, place: RemotePlace, size: int) -> None:
-        self._place, self._size, self._position = place, size, 0
-
-    def readable(self) -> bool:
+class WebHdfsPlace(RemotePlace):
+    @property
+    def can_rename(self) -> bool:
         return True
 
-    def seekable(self) -> bool:
-        return True
+    def read(self, start: int, stop: int) -> bytes:
+        return self._call("cat_file", self.path, start=start, end=stop, block_size=1)  # or it reads megabytes ahead
 
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+    def rename(self, to: Place) -> None:
+        super().rename(to)
+        if self.entry():  # the driver discards the answer
+            raise OSError(errno.EIO, f"the rename to {to} was refused", str(self))
 
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._position)
-        if length <= 0:
-            return 0
-        content = self._place.read(self._position, self._position + length)
-        if len(content) != length:
-            raise OSError(errno.EIO, f"asked for a range of {length} bytes and got {len(content)}", str(self._place))
-        memoryview(buffer).cast("B")[:length] = content
-        self._position += length
-        return length
+
+class AzurePlace(RemotePlace):
+    def _copy_file(self, to: Place) -> None:
+        """Azure copies in the background, and adlfs does not wait."""
+        super()._copy_file(to)
+        with credentials.hidden(str(to), self.secrets):
+            blob = self.fs.service_client.get_blob_client(*to.path.split("/", 1))
+            while (copy := sync(self.fs.loop, blob.get_blob_properties).copy).status == "pending":
+                time.sleep(0.2)
+            if copy.status != "success":
+                raise OSError(f"the copy ended as {copy.status}: {copy.status_description}")
 
 
 def _entry(info: dict[str, Any]) -> Entry:
     """Drivers spell one file's version and time differently in `ls` and in `info`."""
     name = next((name for name in _TIMES if info.get(name)), "")
-    time = datetime.fromisoformat(info[name]) if isinstance(info.get(name), str) else info.get(name, 0)
-    seconds = time.timestamp() if isinstance(time, datetime) else time / (1000 if name == "modificationTime" else 1)
+    when = datetime.fromisoformat(info[name]) if isinstance(info.get(name), str) else info.get(name, 0)
+    seconds = when.timestamp() if isinstance(when, datetime) else when / (1000 if name == "modificationTime" else 1)
     version = next((str(info[name]).strip('"') for name in _VERSIONS if info.get(name)), f"{seconds:.6f}")
     size = info.get("size")
     return Entry(info["type"] == "directory", -1 if size is None else size, version, seconds)
 
 
-def locate_url(url: str, storage_options: Mapping[str, Any]) -> RemotePlace:
-    secrets = credentials.find(url, storage_options)
-    try:
-        with credentials.hidden(credentials.hide_in_url(url), secrets):
-            fs, path = fsspec.url_to_fs(re.sub("^s3n://", "s3://", url), **storage_options)
-    except ImportError as error:
-        protocol = url.partition("://")[0]
-        extra = _EXTRAS.get(protocol)
-        remedy = f"install vecpipe's {extra} extra, vecpipe[{extra}]" if extra else error
-        raise ImportError(f"{protocol}:// needs a driver: {remedy}") from None
+def locate_with_driver(url: str, options: Mapping[str, Any], secrets: tuple[str, ...]) -> RemotePlace:
+    fs, path = fsspec.url_to_fs(re.sub("^s3n://", "s3://", url), **options)
     if path and "://" not in path:  # as Hadoop does; some stores drop empty segments when writing but not when listing
         path = posixpath.normpath(re.sub("/+", "/", path))
-    return RemotePlace(path.rstrip("/"), fs, secrets)
+    kind = {"AzureBlobFileSystem": AzurePlace, "WebHDFS": WebHdfsPlace}.get(type(fs).__name__, RemotePlace)
+    return kind(path.rstrip("/"), fs, secrets)

@@ -1,6 +1,7 @@
-"""Keeping credentials out of messages."""
+"""Turning a store's failures into messages that give the cause and no credentials."""
 
 import errno
+import http
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from urllib.parse import unquote
 _USER_INFO = re.compile(r"(?<=://)([^/@\s]*(?::[^@\s]*)?)@")
 _QUERY = re.compile(r"\?(\S*=\S*)")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|connection|auth|sas|header|cookie", re.IGNORECASE)
+_ERRNOS: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+_ERRNOS_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 
 
 def hide_in_url(text: str) -> str:
@@ -39,6 +42,19 @@ def _in_options(value: Any, named_secret: bool) -> Iterator[str]:
         yield from [value] if named_secret else _in_url(value)
 
 
+def http_error(status: int) -> OSError:
+    phrase = next((known.phrase for known in http.HTTPStatus if known == status), "")
+    return OSError(_ERRNOS_BY_STATUS.get(status, errno.EIO), f"the server answered {status} {phrase}".rstrip())
+
+
+def _status_of(error: Any) -> int | None:
+    """The HTTP status behind an error of botocore, Azure's library or gcsfs."""
+    if isinstance(response := getattr(error, "response", None), dict):
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    return status if isinstance(status, int) and 400 <= status < 600 else None
+
+
 @contextmanager
 def hidden(place: str, secrets: tuple[str, ...]) -> Iterator[None]:
     """Turn whatever a storage driver raises into an OSError that names the place and no secret."""
@@ -47,11 +63,16 @@ def hidden(place: str, secrets: tuple[str, ...]) -> Iterator[None]:
     except (ImportError, MemoryError):
         raise
     except Exception as error:
-        message = str(error) or type(error).__name__
+        message = str(getattr(error, "strerror", None) or error) or type(error).__name__
         for secret in secrets:
             message = message.replace(secret, "***")
-        codes: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
-        failure = OSError(codes.get(type(error), errno.EIO), hide_in_url(message), place)
+        code = _ERRNOS.get(type(error), errno.EIO)
+        if status := _status_of(error) or _status_of(error.__cause__):
+            answer = http_error(status)
+            code, message = answer.errno or code, f"{answer.strerror}: {message}"
+        elif isinstance(error, OSError) and error.errno and error.errno in errno.errorcode:
+            code = error.errno
+        failure = OSError(code, hide_in_url(message), place)
     else:
         return
     raise failure from None
