@@ -1,6 +1,7 @@
 """LibSVM text files as a source of rows."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -209,9 +210,9 @@ class TextSource(Source):
     def save_rejects(self, place: Place, counters: Counters) -> None:
         """One task reads again just the ranges that had bad lines, so the main pass only has to count them."""
         place.parent.make_folder(parents=True)
-        cluster.require_visible(*[place.parent] * place.is_local)
         partition = self._partition(sorted(counters.ranges_with_rejects, key=lambda bad: (bad.number, bad.start)))
-        running.run(partial(rejects.save, partition.faults, partition.dialect), [place], "saving rejects")
+        with cluster.on_threads() if place.is_local else nullcontext():  # a worker may have its own folder of that name
+            running.run(partial(rejects.save, partition.faults, partition.dialect), [place], "saving rejects")
 
 
 def _is_large_archive(file: File, size: int) -> bool:

@@ -95,7 +95,7 @@ class HdfsPlace(Place):
 
     def _write(self, chunks: Iterable[Any], draft: Place) -> int:
         """The NameNode hands out a dead DataNode for minutes, and the client gives up on it: so ask again."""
-        content = [view.cast("B") for view in map(memoryview, chunks) if view.nbytes]
+        content = [view.cast("B") for chunk in chunks if (view := memoryview(chunk)).nbytes]
         try:
             for attempts_left in reversed(range(_WRITE_ATTEMPTS)):
                 with self._connected() as (client, umask):
