@@ -1,16 +1,18 @@
 """Compiling with Numba, and a disk cache that is safe to damage, share or leave unwritable."""
 
+import gc
 import hashlib
 import os
 import pickle
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.compiler import Compiler
 
 from pipeline import progress
 
@@ -18,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No kernel allocates, so none needs Numba's runtime, whose reference counts cost time in every helper call.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_NEEDLESS_PASSES = {"nopython_rewrites", "inline_closure_likes"}
 _DIGEST_BYTES = 32
 _CACHE_METHODS = {"cache_path", "disable", "enable", "flush", "load_overload", "save_overload"}
 _IMPORT = re.compile(r"^from pipeline([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -34,16 +37,61 @@ def helper(function: Function) -> Function:
 
 
 def _callee(function: Function, forceinline: bool) -> Function:
-    dispatcher = numba.njit(function, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)
+    dispatcher = numba.njit(
+        function, pipeline_class=_CalleeCompiler, no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS
+    )
     with suppress(AttributeError):  # without this, it is compiled again for each constant that it is called with
         resolve = dispatcher.get_call_template
         dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(numba.types.unliteral, kinds)), named)
     return dispatcher
 
 
+class _KernelCompiler(Compiler):
+    """Leaves out passes that only serve code that allocates, and puts off collecting garbage: a fifth of the time."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes[:] = [step for step in pipeline.passes if step[0].name() not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        with ExitStack() as afterwards:
+            if gc.isenabled():
+                gc.disable()
+                afterwards.callback(gc.enable)
+            return super().compile_extra(function)
+
+
+class _CalleeCompiler(_KernelCompiler):
+    """Stops at LLVM's intermediate code, since only the copy that is linked into a kernel ever runs.
+
+    Numba would optimise and assemble each callee, and again inside each of its callers. It still does if the
+    private methods that this replaces are gone.
+    """
+
+    def define_pipelines(self) -> Any:
+        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
+        linkable = []
+
+        def set_aside() -> None:
+            linkable.append(library._final_module.clone())
+            for module, linkage in (linkable[0], "linkonce_odr"), (library._final_module, "available_externally"):
+                for function in module.functions:
+                    if not function.is_declaration:
+                        function.linkage = linkage
+
+        if {"_final_module", "_optimize_final_module", "_get_module_for_linking"} <= {*dir(library)}:
+            library._optimize_functions = lambda module: None
+            library._optimize_final_module = set_aside
+            library._get_module_for_linking = lambda: linkable[0]
+            self.state.library = library
+        return super().define_pipelines()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    dispatcher = numba.njit(function, **_OPTIONS)
+    dispatcher = numba.njit(function, pipeline_class=_KernelCompiler, **_OPTIONS)
     if {name for name in dir(getattr(dispatcher, "_cache", None)) if name[0] != "_"} == _CACHE_METHODS:
         dispatcher._cache = _Cache(function, dispatcher._cache)
     return dispatcher

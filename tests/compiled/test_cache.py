@@ -53,6 +53,11 @@ def test_a_change_to_numbas_private_parts_only_loses_the_cache(run, change):
     assert (run(), run(f"import numba.core.caching as c; {change}")) == ((1, 0), (1, 0))
 
 
+def test_a_change_to_numbas_private_library_only_slows_compiling(run):
+    hidden = "g.CPUCodeLibrary.__dir__ = lambda self: []"
+    assert run(f"import numba.core.codegen as g; {hidden}") == (1, 0)
+
+
 def test_the_compile_cache_may_be_cold_damaged_or_unwritable(tmp_path):
     def check(**environment):
         done = vecpipe(
