@@ -24,6 +24,7 @@ from tests import reference
 from tests.helpers import exact
 
 ODD_NUMBERS = "0 -0 +1 .5 5. 1E-3 1e5 nan -NaN NA inf -Infinity 1e999 1e-999 5e-324 9007199254740993 1e23 00012 0e999"
+NAMES = ["{}", "-{}", "city={}", "a:{}", "é{}", "C#{}", "qid:{}:x", "long" * 9 + "{}"] * 30 + ["#{}"]
 NOISE = [bytes([byte]) for byte in b" \t\r\n:,#.+-eE019\x01\x00\xff\x0b|"]
 NOISE += [b"qid:", b"\xef\xbb\xbf", b"nan", b"NA", b"\xc3\xa9", b"9" * 19, b"\n#", b"\n\n"]
 
@@ -60,7 +61,8 @@ def line(chance, options, style):
         indices += chance.choices(indices, k=len(indices) // 2)
     for index in sorted(indices) if chance.random() < 0.8 else indices:
         is_bare = options.get("bare_indices") and chance.random() < 0.7
-        tokens.append(str(index) if is_bare else f"{index}:{number(chance, style)}")
+        name = chance.choice(NAMES).format(index) if options.get("hash_features") else index
+        tokens.append(str(name) if is_bare else f"{name}:{number(chance, style)}")
     if chance.random() < 0.2:
         tokens.append(chance.choice(["# a 1:2", "#", "#é "]))
     key = chance.choice(["a", "b c", "007", "é", "#a", "# b"]) + options["key_sep"] if options["key_sep"] else ""
@@ -81,6 +83,8 @@ def sample(chance):
         "repeated": chance.choice(["error", "error", "sum", "last"]),
         "bare_indices": chance.random() < 0.15,
     }
+    if chance.random() < 0.15:
+        options |= {"hash_features": chance.choice([1, 50, 2**20, 2**31 - 1]), "num_features": None, "repeated": "sum"}
     style = chance.randrange(8)
     text = bytearray("".join(line(chance, options, style) for _ in range(chance.randrange(1, 6))).encode())
     for _ in range(chance.choice([0, 0, 1, 1, 2, 8])):
@@ -99,7 +103,11 @@ def parse(text, options, facts):
         for fault in parsed.faults():
             assert explain(fault, dialect)
             bad.append(text.count(b"\n", 0, fault.offset) + 1)
-        tables.append(parsed.block().table)
+        faults, table = [*parsed.faults()], parsed.block().table
+        checked = Parsed(batch, dialect, facts, Workspace(), values=False)
+        assert [*checked.faults()] == faults
+        assert repr(checked.block().table.to_pydict()) == repr(table.drop_columns("values").to_pydict())
+        tables.append(table)
     rows = [
         reference.Row(
             *map(row.get, ("key", "label", "weight", "qid")),
@@ -134,7 +142,7 @@ def check(text, options):
             map(bytes, format_lines(table, options["labels"], options["index_base"], bool(options["key_sep"])))
         )
         again, bad = reference.parse(
-            written, **options | {"key_sep": options["key_sep"] and "\x01", "num_features": None}
+            written, **options | {"key_sep": options["key_sep"] and "\x01", "num_features": None, "hash_features": None}
         )
         assert not bad and repr(again) == repr(rows), written
 

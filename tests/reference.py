@@ -5,6 +5,8 @@ import math
 import re
 from typing import NamedTuple
 
+from sklearn.utils import murmurhash3_32
+
 BLANKS = b" \t\v\f\r"
 B = rb"[ \t\v\f]"
 NUMBER = rb"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|infinity|inf)"
@@ -23,6 +25,10 @@ class Row(NamedTuple):
 
 class BadLine(Exception):
     pass
+
+
+class Ambiguous(BadLine):
+    """A `#` that may start a comment or a feature."""
 
 
 def _match(pattern, text):
@@ -65,7 +71,31 @@ def _label(text, labels, weights):
     return label, _float(found[2] or b"1") if weights else None, rest
 
 
-def _row(text, key_sep=False, index_base=0, labels="number", weights=False, repeated="error", bare_indices=False):
+def _named_pair(text, width, bare_indices):
+    """The column, the value and the rest of the line."""
+    token = re.match(rb"[^\x00-\x20]*", text)[0]
+    name = token.rpartition(b":")[0] if b":" in token else token
+    found, rest = _match(rb"(?::%b*(%b))%b%b" % (B, NUMBER, b"?" * bare_indices, END), text[len(name) :])
+    if not name:
+        raise BadLine
+    return abs(murmurhash3_32(_utf8(name))) % width, _float(found[1] or b"1"), rest
+
+
+def _starts_feature(text, hash_features=None, bare_indices=False, comment_lines=None, **_):
+    """Of text that starts with `#`."""
+    if not hash_features or comment_lines or text[1:2] <= b" ":
+        return False
+    try:
+        _named_pair(text.rstrip(BLANKS), hash_features, bare_indices)
+    except BadLine:
+        return False
+    if comment_lines is None:
+        raise Ambiguous
+    return True
+
+
+def _row(text, key_sep=False, index_base=0, labels="number", weights=False, repeated="error", **options):
+    hashed, bare_indices = options.get("hash_features"), options.get("bare_indices", False)
     key = None
     if key_sep:
         key, found, text = text.partition(key_sep.encode())
@@ -78,11 +108,15 @@ def _row(text, key_sep=False, index_base=0, labels="number", weights=False, repe
         raise BadLine
     label, weight, text = _label(text, labels, weights)
     qid, pairs = None, {}
-    while (text := text.lstrip(BLANKS)) and not text.startswith(b"#"):
-        if text.startswith(b"qid:") and qid is None:
+    while (text := text.lstrip(BLANKS)) and (not text.startswith(b"#") or _starts_feature(text, **options)):
+        if re.match(rb"qid:[^\x00-\x20:]*+(?!:)" if hashed else b"qid:", text):
             found, text = _match(rb"qid:%b*([+-]?\d+)%b" % (B, END), text)
-            if not -(2**63) <= (qid := int(found[1])) < 2**63:
+            if qid is not None or not -(2**63) <= (qid := int(found[1])) < 2**63:
                 raise BadLine
+            continue
+        if hashed:
+            column, value, text = _named_pair(text, hashed, bare_indices)
+            pairs[column] = pairs[column] + value if column in pairs else value
             continue
         found, text = _match(rb"(\+?\d+)(?::%b*(%b))%b%b" % (B, NUMBER, b"?" * bare_indices, END), text)
         column, value = int(found[1]) - index_base, _float(found[2] or b"1")
@@ -93,25 +127,28 @@ def _row(text, key_sep=False, index_base=0, labels="number", weights=False, repe
     return Row(key, label, weight, qid, sorted(pairs.items()), comment)
 
 
-def _is_comment(text, comment_lines, options):
+def _is_comment(text, options):
     """Of a line that starts with `#`."""
     key_sep, has_blank = options.get("key_sep"), not text[1:2].strip(BLANKS)
-    if comment_lines or not (key_sep or options.get("labels") == "text"):
-        return True
+    comment_lines, labels = options.get("comment_lines"), options.get("labels")
+    if comment_lines or not (key_sep or labels == "text"):
+        return not (labels in ("multi", "none") and _starts_feature(text, **options))
     if comment_lines is False:
         return key_sep.encode() not in text if key_sep else has_blank
     try:
         if has_blank or not (_row(text, **options).pairs or key_sep):
             return True
+    except Ambiguous:
+        raise
     except BadLine:
         return True
     raise BadLine
 
 
-def parse_line(line, num_features=None, extra_features="error", comment_lines=None, **options):
+def parse_line(line, num_features=None, extra_features="error", **options):
     """A Row, or None for a comment or an empty line."""
     text = line.removeprefix(b"\xef\xbb\xbf").lstrip(b" \t\v\f")
-    if not text.strip(BLANKS) or (text.startswith(b"#") and _is_comment(text, comment_lines, options)):
+    if not text.strip(BLANKS) or (text.startswith(b"#") and _is_comment(text, options)):
         if b"\r" in text.rstrip(BLANKS):
             raise BadLine
         return None

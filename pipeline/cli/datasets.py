@@ -18,6 +18,7 @@ _SAME_DIALECT = {
     "comment_lines",
     "repeated",
     "bare_indices",
+    "hash_features",
     "storage_options",
 }
 

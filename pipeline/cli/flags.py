@@ -92,6 +92,7 @@ reading = _all(
         "--repeated", type=click.Choice(["error", "sum", "last"]), help="For an index twice in a row. [default: error]"
     ),
     click.option("--bare-indices", is_flag=True, default=None, help="Read 7 as 7:1."),
+    click.option("--hash-features", metavar="N", type=int, help="Hash feature names to this many columns."),
     click.option("--feature-fraction", metavar="SHARE", type=float, help="Keep each value with this probability."),
     click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
     click.option(

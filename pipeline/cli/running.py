@@ -58,6 +58,7 @@ def as_flags(message: str) -> str:
         "comment_lines=True": "--comment-lines",
         "comment_lines=False": "--no-comment-lines",
         'repeated="sum"': "--repeated sum",
+        "hash_features=N": "--hash-features N",
         "bare_indices=True": "--bare-indices",
         'key_sep="\\t"': "--key-sep tab",
         "key_sep=False": "--key-sep none",

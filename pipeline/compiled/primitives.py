@@ -1,210 +1,251 @@
 """Machine operations that Numba lacks, as target-independent LLVM, so they compile on x86 and Arm alike.
 
-Every integer is an int64; where an operation is unsigned, its name or docstring says so. Positions are in bytes.
+Integers are signed int64 unless a primitive says otherwise, and positions are in bytes.
 With NUMBA_BOUNDSCHECK=1 each access is checked, like ordinary indexing.
 """
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Builder: TypeAlias = ir.IRBuilder
-Value: TypeAlias = ir.Value
+from pipeline.compiled.intrinsics import (
+    I8,
+    I16,
+    I32,
+    I64,
+    I128,
+    Builder,
+    Memory,
+    Value,
+    VectorType,
+    like,
+    primitive,
+    spread,
+)
 
-WINDOW = 32  # bytes that `mask_between` looks at
+Array: TypeAlias = NDArray[Any]
+Vector: TypeAlias = Any  # of ITEMS numbers or booleans, or a window of WINDOW bytes
+
+WINDOW = 32
+ITEMS = 8
 STACK_BYTES = 1024
 
-_I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
+_BYTES, _INTS = ir.VectorType(I8, WINDOW), ir.VectorType(I32, ITEMS)
 
 
-class _Memory:
-    """An array argument of a primitive, seen as bytes."""
-
-    def __init__(self, context: Any, builder: Builder, kind: Any, value: Value) -> None:
-        self._context, self._builder = context, builder
-        self._array = context.make_array(kind)(context, builder, value)
-
-    def pointer(self, position: Value, length: Value, to: ir.Type = _I8) -> Value:
-        builder, array = self._builder, self._array
-        if self._context.enable_boundscheck:
-            limit = builder.add(builder.mul(array.nitems, array.itemsize), _I64(1))
-            for end in (position, length, builder.add(position, length)):
-                cgutils.do_boundscheck(self._context, builder, end, limit)
-        start = builder.gep(builder.bitcast(array.data, _I8.as_pointer()), [position])
-        return builder.bitcast(start, to.as_pointer())
-
-    def load(self, position: Value, kind: ir.Type, length: int) -> Value:
-        return self._builder.load(self.pointer(position, _I64(length), kind), align=1)
-
-
-def _primitive(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Turn a function that emits LLVM, given a builder and the arguments, into one that kernels can call.
-
-    With no type for `returns`, it returns that of its last argument.
-    """
-
-    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
-        def resolve(_: Any, *kinds: Any) -> Any:
-            def generate(context: Any, builder: Builder, _: Any, packed: list[Value]) -> Value:
-                def prepare(kind: Any, value: Value) -> Any:
-                    if isinstance(kind, types.Array):
-                        return _Memory(context, builder, kind, value)
-                    return context.cast(builder, value, kind, types.int64) if isinstance(kind, types.Integer) else value
-
-                result = emit(builder, *map(prepare, kinds, cgutils.unpack_tuple(builder, packed[0], len(kinds))))
-                return context.get_dummy_value() if returns is types.void else result
-
-            return (returns or types.unliteral(kinds[-1]))(types.StarArgTuple.from_types(kinds)), generate
-
-        resolve.__name__ = emit.__name__
-        return intrinsic(resolve)
-
-    return define
-
-
-@_primitive(types.void)
+@primitive(types.void)
 def never_inline(builder: Builder) -> None:
     """Keep the calling function apart from its callers, so that it has the registers to itself and compiles once."""
     builder.function.attributes.add("noinline")
 
 
-@_primitive(types.int64)
-def at(builder: Builder, memory: _Memory, position: Value) -> Value:
-    return builder.zext(memory.load(position, _I8, 1), _I64)
+@primitive(types.int64)
+def at(builder: Builder, memory: Memory, position: Value) -> Value:
+    return builder.zext(memory.load(position, I8, 1), I64)
 
 
-@_primitive(types.int64)
-def load_word(builder: Builder, memory: _Memory, position: Value) -> Value:
+@primitive(types.int64)
+def load_word(builder: Builder, memory: Memory, position: Value) -> Value:
     """Eight bytes, the first in the lowest bits."""
-    return memory.load(position, _I64, 8)
+    return memory.load(position, I64, 8)
 
 
-@_primitive(types.int64)
-def load_big_int(builder: Builder, memory: _Memory, position: Value) -> Value:
+@primitive(types.int32, each=True)
+def load_half_word(builder: Builder, memory: Memory, position: Value) -> Value:
+    return memory.load(position, I32, 4)
+
+
+@primitive(types.float64, each=True)
+def load_double(builder: Builder, memory: Memory, position: Value) -> Value:
+    return memory.load(position, ir.DoubleType(), 8)
+
+
+@primitive(types.int64)
+def load_big_int(builder: Builder, memory: Memory, position: Value) -> Value:
     """A signed big-endian int32."""
-    return builder.sext(builder.bswap(memory.load(position, _I32, 4)), _I64)
+    return builder.sext(builder.bswap(memory.load(position, I32, 4)), I64)
 
 
-@_primitive(types.int64)
-def load_big_long(builder: Builder, memory: _Memory, position: Value) -> Value:
-    return builder.bswap(memory.load(position, _I64, 8))
+@primitive(types.int64)
+def load_big_long(builder: Builder, memory: Memory, position: Value) -> Value:
+    return builder.bswap(memory.load(position, I64, 8))
 
 
-@_primitive(types.void)
-def put(builder: Builder, memory: _Memory, position: Value, byte: Value) -> None:
-    builder.store(builder.trunc(byte, _I8), memory.pointer(position, _I64(1)))
+@primitive(types.void)
+def put(builder: Builder, memory: Memory, position: Value, byte: Value) -> None:
+    memory.store(position, builder.trunc(byte, I8))
 
 
-@_primitive(types.void)
-def put_word(builder: Builder, memory: _Memory, position: Value, word: Value) -> None:
-    builder.store(word, memory.pointer(position, _I64(8), _I64), align=1)
+@primitive(types.void)
+def put_word(builder: Builder, memory: Memory, position: Value, word: Value) -> None:
+    memory.store(position, word)
 
 
-@_primitive(types.void)
-def put_half_word(builder: Builder, memory: _Memory, position: Value, word: Value) -> None:
-    builder.store(builder.trunc(word, _I32), memory.pointer(position, _I64(4), _I32), align=1)
+@primitive(types.void)
+def put_vector(builder: Builder, memory: Memory, position: Value, vector: Value) -> None:
+    memory.store(position, vector)
 
 
-@_primitive(types.void)
-def copy_bytes(builder: Builder, target: _Memory, to: Value, source: _Memory, start: Value, length: Value) -> None:
+@primitive(types.void)
+def put_half_word(builder: Builder, memory: Memory, position: Value, word: Value) -> None:
+    memory.store(position, builder.trunc(word, I32))
+
+
+@primitive(types.void)
+def copy_bytes(builder: Builder, target: Memory, to: Value, source: Memory, start: Value, length: Value) -> None:
     cgutils.raw_memmove(builder, target.pointer(to, length), source.pointer(start, length), length, 1)
 
 
-@_primitive(types.int64)
-def mask_between(builder: Builder, memory: _Memory, position: Value, low: Value, high: Value) -> Value:
+@primitive(types.int64)
+def mask_between(builder: Builder, memory: Memory, position: Value, low: Value, high: Value) -> Value:
     """Bit i is set where low <= byte i <= high, for the WINDOW bytes at `position`."""
-    vector = ir.VectorType(_I8, WINDOW)
-
-    def spread(byte: Value) -> Value:
-        first = builder.insert_element(vector(None), builder.trunc(byte, _I8), _I32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
-
-    shifted = builder.sub(memory.load(position, vector, WINDOW), spread(low))
-    inside = builder.icmp_unsigned("<=", shifted, spread(builder.sub(high, low)))
-    return builder.zext(builder.bitcast(inside, ir.IntType(WINDOW)), _I64)
+    lows, spans = (spread(builder, builder.trunc(byte, I8), WINDOW) for byte in (low, builder.sub(high, low)))
+    inside = builder.icmp_unsigned("<=", builder.sub(memory.load(position, _BYTES, WINDOW), lows), spans)
+    return builder.zext(builder.bitcast(inside, ir.IntType(WINDOW)), I64)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
+def mask_of(builder: Builder, flags: Value) -> Value:
+    """Bit i is set where item i of a vector is true."""
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), I64)
+
+
+@primitive(VectorType(types.uint8, WINDOW))
+def load_window(builder: Builder, memory: Memory, position: Value) -> Value:
+    return memory.load(position, _BYTES, WINDOW)
+
+
+@primitive(VectorType(types.int32, ITEMS))
+def load_ints(builder: Builder, memory: Memory, position: Value) -> Value:
+    return memory.load(position, _INTS, 4 * ITEMS)
+
+
+@primitive(VectorType(types.int64, ITEMS))
+def load_words(builder: Builder, memory: Memory, position: Value, step: Value) -> Value:
+    """Words that lie `step` bytes apart."""
+    words = ir.VectorType(I64, ITEMS)(None)
+    for place in range(ITEMS):
+        word = memory.load(builder.add(position, builder.mul(step, I64(place))), I64, 8)
+        words = builder.insert_element(words, word, I32(place))
+    return words
+
+
+@primitive(types.int64)
+def word_of(builder: Builder, window: Value, place: Value) -> Value:
+    return builder.extract_element(builder.bitcast(window, ir.VectorType(I64, WINDOW // 8)), place)
+
+
+@primitive(types.int32, each=True)
+def join_digits(builder: Builder, word: Value) -> Value:
+    """The number that eight bytes from 0 to 9 spell, joining neighbours: 1 2 3 4 5 6 7 8, 12 34 56 78, 1234 5678."""
+    words = getattr(word.type, "count", 1)
+    for bits, scale in ((8, 10), (16, 100)):
+        pairs = ir.VectorType(ir.IntType(2 * bits), words * 32 // bits)
+        word = builder.lshr(builder.mul(builder.bitcast(word, pairs), pairs(scale << bits | 1)), pairs(bits))
+    # Narrowed and widened again, which is how LLVM recognises x86's multiply-and-add.
+    fours = builder.sext(builder.trunc(word, like(word, I16)), word.type)
+    scaled, places = builder.mul(fours, word.type([10_000, 1] * words)), ir.VectorType(I32, words)
+    eights = builder.add(*(builder.shuffle_vector(scaled, scaled, places([*range(n, 2 * words, 2)])) for n in (0, 1)))
+    return eights if words > 1 else builder.bitcast(eights, I32)
+
+
+@primitive(types.int64, each=True)
+def to_int64(builder: Builder, number: Value) -> Value:
+    return builder.sext(number, like(number, I64))
+
+
+@primitive(types.float64, each=True)
+def to_double(builder: Builder, number: Value) -> Value:
+    return builder.sitofp(number, like(number, ir.DoubleType()))
+
+
+@primitive(types.int32, each=True)
+def highest_bit(builder: Builder, number: Value) -> Value:
+    """Of a number from 1 to 2**24: the exponent of its float, since AVX2 cannot count zeros in a vector."""
+    bits = builder.bitcast(builder.sitofp(number, like(number, ir.FloatType())), kind := like(number, I32))
+    return builder.sub(builder.lshr(bits, kind(23)), kind(127))
+
+
+@primitive(types.int64)
 def trailing_zeros(builder: Builder, word: Value) -> Value:
     return builder.cttz(word, cgutils.false_bit)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def leading_zeros(builder: Builder, word: Value) -> Value:
     return builder.ctlz(word, cgutils.false_bit)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def count_ones(builder: Builder, word: Value) -> Value:
     return builder.ctpop(word)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def shift_down(builder: Builder, word: Value, bits: Value) -> Value:
     """An unsigned `>>`."""
     return builder.lshr(word, bits)
 
 
-@_primitive(types.boolean)
+@primitive(types.boolean, each=True)
 def below(builder: Builder, left: Value, right: Value) -> Value:
     """An unsigned `<`."""
     return builder.icmp_unsigned("<", left, right)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def wrapping_add(builder: Builder, left: Value, right: Value) -> Value:
     """A `+` that may overflow: the compiler assumes that Numba's own does not."""
     return builder.add(left, right)
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def multiply_high(builder: Builder, left: Value, right: Value) -> Value:
     """The upper half of the unsigned 128-bit product."""
-    product = builder.mul(builder.zext(left, _I128), builder.zext(right, _I128))
-    return builder.trunc(builder.lshr(product, _I128(64)), _I64)
+    product = builder.mul(builder.zext(left, I128), builder.zext(right, I128))
+    return builder.trunc(builder.lshr(product, I128(64)), I64)
 
 
-@_primitive(None)
+@primitive(None, each=True)
 def choose(builder: Builder, condition: Value, if_true: Value, if_false: Value) -> Value:
     """A conditional expression that is never a branch."""
     return builder.select(condition, if_true, if_false)
 
 
-@_primitive(types.float64)
+@primitive(types.float64, each=True)
 def multiply_add(builder: Builder, left: Value, right: Value, addend: Value) -> Value:
     """`left * right + addend`, rounded once."""
-    return builder.fma(left, right, addend)
+    name = f"llvm.fma.v{left.type.count}f64" if isinstance(left.type, ir.VectorType) else "llvm.fma.f64"
+    fma = cgutils.get_or_insert_function(builder.module, ir.FunctionType(left.type, [left.type] * 3), name)
+    return builder.call(fma, [left, right, addend])
 
 
-@_primitive(types.float64)
+@primitive(types.float64)
 def double_from_bits(builder: Builder, bits: Value) -> Value:
     return builder.bitcast(bits, ir.DoubleType())
 
 
-@_primitive(types.float64)
+@primitive(types.float64)
 def float_from_bits(builder: Builder, bits: Value) -> Value:
     """The float32 in the low 32 bits, widened."""
-    return builder.fpext(builder.bitcast(builder.trunc(bits, _I32), ir.FloatType()), ir.DoubleType())
+    return builder.fpext(builder.bitcast(builder.trunc(bits, I32), ir.FloatType()), ir.DoubleType())
 
 
-@_primitive(types.int64)
+@primitive(types.int64)
 def bits_of(builder: Builder, double: Value) -> Value:
-    return builder.bitcast(double, _I64)
+    return builder.bitcast(double, I64)
 
 
-@_primitive(types.CPointer(types.uint8))
+@primitive(types.CPointer(types.uint8))
 def stack_buffer(builder: Builder) -> Value:
     """STACK_BYTES bytes that last until the calling function returns."""
-    return cgutils.alloca_once(builder, _I8, size=STACK_BYTES)
+    return cgutils.alloca_once(builder, I8, size=STACK_BYTES)
 
 
-@_primitive(types.float64)
+@primitive(types.float64)
 def strtod(builder: Builder, string: Value) -> Value:
     """The C library's correctly rounded reading of a NUL-terminated number."""
     kind = ir.FunctionType(ir.DoubleType(), [string.type, string.type])

@@ -28,6 +28,7 @@ def read_libsvm(
     comment_lines: bool | None = None,
     repeated: str = "error",
     bare_indices: bool = False,
+    hash_features: int | None = None,
     feature_fraction: float = 1.0,
     seed: int = 12345,
     dtype: DTypeLike = "float64",
@@ -48,6 +49,7 @@ def read_libsvm(
     comment_lines: whether a line that starts with `#` and is also a good row is a comment. By default it is an error.
     repeated: "error", "sum" or "last", for an index that a row has more than once.
     bare_indices: whether `7` with no value means `7:1`.
+    hash_features: a width; features have names, such as `city=rome:1`, that are hashed to columns.
     feature_fraction, seed: keep each stored value with this probability.
     dtype: float64 or float32, for `X` in memory.
     on_error: "raise" or "skip". With "skip", `rejects` names a file in which to save the bad lines.

@@ -48,7 +48,7 @@ class Block:
 
 
 def count_values(table: pa.Table) -> int:
-    return sum(int(ends[-1] - ends[0]) for ends, _ in map(arrays.ragged, table["values"].chunks))
+    return sum(int(ends[-1] - ends[0]) for ends, _ in map(arrays.ragged, table["indices"].chunks))
 
 
 def row_sizes(table: pa.Table) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from pipeline.formats.libsvm.dialect import Dialect
@@ -12,6 +13,7 @@ from pipeline.storage.ranges import ByteRange
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d{1,18}) +(\d{1,18})(?: +(\d{1,9}))?\s*")
 NUMBER = r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity|(?-i:NA))"
 _TOKEN = re.compile(rb"^[^ \t\r]*(?:(?<=[:,])[ \t]+[^\s:#]+(?![^\s#]))?")  # with what a blank after : or , leads to
+_BLANKS_AFTER_COLON = re.compile(rb":\s+")
 _EXCERPT = 200
 _BARE_CR = "lines end in a bare CR (carriage return), as on old Macs; convert the line ends to LF or CRLF"
 _OTHER_FORMATS = {
@@ -65,27 +67,31 @@ def explain(fault: Fault, dialect: Dialect) -> str:
         return _index_cause(fault, dialect)
     if status <= t.KEY_WITHOUT_WIDTH:
         return _key_cause(fault, dialect)
-    token = _text(_TOKEN.findall(line[fault.detail : fault.detail + _EXCERPT])[0])
-    causes = {
-        t.COMMENT_OR_ROW: f"'{_text(line.strip()[:40])}' starts with '#', and is also a good row: "
-        "comment_lines=True reads such lines as comments, and comment_lines=False as rows",
+    token = _text(next(_TOKEN.finditer(line[fault.detail : fault.detail + _EXCERPT]))[0])
+    if status in (t.BAD_LABEL, t.BAD_PAIR):
+        kind, hint = ("label", _label_hint) if status == t.BAD_LABEL else ("index:value pair", _pair_hint)
+        return f"bad {kind} '{token}': {_line_hint(line, dialect) or hint(token, dialect)}"
+    return {
+        t.COMMENT_OR_ROW: f"'{_text(line[line.find(b'#', fault.detail) :][:40].strip())}' starts with '#', "
+        "and is also good data: comment_lines=True reads such text as a comment, and comment_lines=False as data",
         t.UNSORTED: "feature indices should be sorted and unique",
         t.LABEL_PAST_WIDTH: f"label in '{token}' is too large for num_labels={dialect.options.num_labels}",
         t.BAD_QID: f"bad query id '{token}': expected a whole number that fits in 64 bits",
         t.SECOND_QID: f"a second query id, '{token}'",
-    }
-    if status in causes:
-        return causes[status]
-    kind, hint = ("label", _label_hint) if status == t.BAD_LABEL else ("index:value pair", _pair_hint)
-    return f"bad {kind} '{token}': {_line_hint(line, dialect) or hint(token, dialect)}"
+    }[status]
 
 
 def _text(content: bytes) -> str:
     return content[:_EXCERPT].decode(errors="backslashreplace") + "..." * (len(content) >= _EXCERPT)
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE | re.ASCII)
+
+
 def _is(pattern: str, token: str) -> bool:
-    return bool(re.fullmatch(pattern, token, re.IGNORECASE | re.ASCII))
+    return bool(_compiled(pattern).fullmatch(token))
 
 
 def _split_key(fault: Fault, dialect: Dialect) -> tuple[bytes, bytes]:
@@ -115,7 +121,8 @@ def _index_cause(fault: Fault, dialect: Dialect) -> str:
     index = 0 if fault.status == t.INDEX_ZERO else fault.detail + options.index_base
     if options.labels != "none":  # a label could pass for a bare index, and `label:weight` for a pair
         rest = re.sub(rb"^\s*\S+" if options.weights else rb"^\s*[^\s:]+(?!\S)", b"", rest)
-    pairs = [_text(pair) for pair in re.findall(rb"(?<!\S)\+?0*%d(?::\s*[^\s#]*|(?![^\s#]))" % index, rest)]
+    digits, tokens = (b"%d" % index).lstrip(b"0"), _BLANKS_AFTER_COLON.sub(b":", rest.partition(b"#")[0]).split()
+    pairs = [_text(token) for token in tokens if digits in token and token.partition(b":")[0].lstrip(b"+0") == digits]
     if fault.status == t.INDEX_ZERO:
         return f"index 0 in '{pairs[0]}', but index_base=1 says that indices start at 1; use index_base=0"
     if fault.status == t.REPEATED_INDEX:
@@ -137,7 +144,7 @@ def _line_hint(line: bytes, dialect: Dialect) -> str | None:
         return "this looks like JSON, not LibSVM"
     if re.match(rb"\s*\"[^\"]*:", start):
         return "the line is in quotes, as in a CSV file"
-    if re.search(rb":[^\s:,;]+[,;]\d+:", start):
+    if (b"," in start or b";" in start) and re.search(rb":[^\s:,;]+[,;]\d+:", start):
         return "pairs are separated by blanks, not by commas or semicolons as in CSV"
     if b":" not in line and re.search(rb"[,;]|\t.*\t", start):
         multi = ' (labels="multi" reads label lists)' if re.fullmatch(rb"[\d,\s]+", start) else ""
@@ -171,16 +178,27 @@ def _label_hint(token: str, dialect: Dialect) -> str:
 
 def _pair_hint(token: str, dialect: Dialect) -> str:
     index, colon, value = token.partition(":")
+    if dialect.options.hash_features:
+        name, colon, value = token.rpartition(":")
+        if colon and not _is(f" *{NUMBER}(#.*)?", value):
+            return _value_hint(value)
+        if colon or dialect.options.bare_indices or not token.isprintable():
+            return "a name must be UTF-8, with no control character" if name or not colon else "the name is missing"
+        return "it has no colon; bare_indices=True reads a name alone as name:1"
     if not colon:
         return "it has no colon" + ("; bare_indices=True reads 7 as 7:1" if _is(r"\d+", token) else "")
     if _is(rf"\d+:\d+:{NUMBER}", token):
         return "this looks like the libffm format (field:index:value), not LibSVM"
     if _is(r"-\d+", index):
-        return "the index is negative"
+        return "the index is negative; hash_features=N reads ids of any sign"
     if not _is(r"\+?\d+", index):
-        return "the index must be a whole number; named features are not LibSVM"
+        return "the index must be a whole number; hash_features=N reads named features"
     if int(index) > 2**63 - 2:
-        return "the index is past the limit of 2^63 - 2"
+        return "the index is past the limit of 2^63 - 2; hash_features=N reads ids of any size"
+    return _value_hint(value)
+
+
+def _value_hint(value: str) -> str:
     if not value:
         return "the value is missing"
     if _is(r"[+-]?[\d.]*,\d[\d.]*(e[+-]?\d+)?", value.strip()):

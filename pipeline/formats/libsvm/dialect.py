@@ -9,7 +9,6 @@ import numpy as np
 
 from pipeline import arrays
 from pipeline.formats.libsvm.kernels import parse_types as t
-from pipeline.formats.libsvm.kernels.parse_lines import KEEP_ALL
 from pipeline.formats.libsvm.kernels.parse_types import NO_WIDTH, Rules
 from pipeline.formats.libsvm.options import Options
 
@@ -39,15 +38,20 @@ class Dialect:
     @property
     def width(self) -> int | None:
         """The one width given for all rows, if there is one."""
-        widths = self.options.num_features
+        widths = self.options.hash_features or self.options.num_features
         return (None if self.keyed else dict(widths).get(None)) if isinstance(widths, Mapping) else widths
+
+    @cached_property
+    def widths_by_key(self) -> tuple[arrays.Array, arrays.Array, arrays.Array]:
+        """The keys that `num_features` has, sorted and joined; their offsets; and their widths."""
+        widths = self.options.num_features
+        known = sorted(item for item in widths.items() if item[0] is not None) if isinstance(widths, Mapping) else []
+        offsets, keys = arrays.ragged(arrays.strings([key for key, _ in known]))
+        return keys, offsets, np.array([width for _, width in known], np.int64)
 
     @cached_property
     def rules(self) -> Rules:
         options = self.options
-        by_key = options.num_features if isinstance(options.num_features, Mapping) and self.keyed else None
-        known = sorted((key, width) for key, width in (by_key or {}).items() if key is not None)
-        known_key_offsets, known_keys = arrays.ragged(arrays.strings([key for key, _ in known]))
         return Rules(
             separator=byte_array(self.separator),
             separator_is_guessed_tab=self.separator == b"\t" and options.key_sep is None,
@@ -58,21 +62,18 @@ class Dialect:
             num_labels=NO_WIDTH if options.num_labels is None else int(options.num_labels),
             weights=bool(options.weights),
             index_base=int(options.index_base),
-            repeated=t.REPEATS.index(options.repeated),
+            repeated=t.SUM if options.hash_features else t.REPEATS.index(options.repeated),
             bare_indices=bool(options.bare_indices),
             scikit_learn=options.scikit_learn_rules,
             width=NO_WIDTH if self.width is None else int(self.width),
-            width_by_key=by_key is not None,
-            known_keys=known_keys,
-            known_key_offsets=known_key_offsets,
-            known_widths=np.array([width for _, width in known], np.int64),
+            width_by_key=self.keyed and isinstance(options.num_features, Mapping),
             drop_extra=options.extra_features == "drop",
-            keep_below=int(float(options.feature_fraction) * KEEP_ALL),
             skip_faults=options.on_error == "skip",
+            convert=True,
         )
 
     def __reduce__(self) -> tuple[type, tuple[Options, bytes, bool]]:
-        # Without `rules`: its arrays could come back writable, which would compile the parser again.
+        # Without what is cached: the arrays could come back writable, which would compile the parser again.
         return Dialect, (self.options, self.separator, self.keyed)
 
 

@@ -30,6 +30,7 @@ class Options:
     comment_lines: bool | None = None
     repeated: str = "error"
     bare_indices: bool = False
+    hash_features: int | None = None
     scikit_learn_rules: bool = False  # rows must be sorted, a label list may hold any numbers, and NA is no number
 
     def __post_init__(self) -> None:
@@ -56,6 +57,15 @@ class Options:
         _require_integer("seed", self.seed, -(2**63), 2**64 - 1)
         if not isinstance(self.feature_fraction, Real) or not 0 <= self.feature_fraction <= 1:
             raise OptionError(f"feature_fraction must be between 0 and 1, not {self.feature_fraction!r}")
+        if self.hash_features is not None:
+            _require_integer("hash_features", self.hash_features, 1, INT32_MAX)
+            given = self.num_features.values() if isinstance(self.num_features, Mapping) else [self.num_features]
+            if {*given} - {None, self.hash_features}:
+                raise OptionError(f"hash_features makes every width {self.hash_features}, so leave num_features out")
+            if self.repeated == "last":
+                raise OptionError(
+                    'hash_features adds up the values of a column, so it does not go with repeated="last"'
+                )
         if self.weights and self.labels == "none":
             raise OptionError('weights are written as label:weight, so they do not go with labels="none"')
 

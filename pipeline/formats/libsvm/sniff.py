@@ -135,6 +135,8 @@ def _with_header(options: Options, header: HeaderLine) -> Options:
     return replace(
         options,
         labels="multi" if options.labels == "number" else options.labels,
-        num_features=header.features if options.num_features is None else options.num_features,
+        num_features=header.features
+        if options.num_features is None and not options.hash_features
+        else options.num_features,
         num_labels=header.labels if options.num_labels is None else options.num_labels,
     )

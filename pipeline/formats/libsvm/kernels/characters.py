@@ -3,7 +3,7 @@
 from pipeline.compiled.jit import helper, inline, kernel
 from pipeline.compiled.primitives import WINDOW, Array, at, below, count_ones, mask_between, trailing_zeros
 
-TAB, NEWLINE, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, NINE, COLON = b"\t\n\r #+,-.09:"
+TAB, NEWLINE, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, NINE, COLON, E = b"\t\n\r #+,-.09:e"
 LOWER_CASE = 0x20  # or-ed into a letter
 
 _BLANKS = sum(1 << byte for byte in b" \t\v\f\r")

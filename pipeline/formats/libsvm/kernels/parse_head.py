@@ -17,7 +17,7 @@ from pipeline.formats.libsvm.kernels.characters import (
     is_utf8,
     trim_blanks,
 )
-from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, ends_well, read_label_number, read_number
+from pipeline.formats.libsvm.kernels.read_numbers import NO_NUMBER, ends_well, read_number, read_small_number
 
 
 @inline
@@ -41,7 +41,9 @@ def _is_plain_row(text: Array, start: int, stop: int) -> bool:
 
 
 @inline
-def read_key(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -> tuple[int, int]:
+def read_key(
+    text: Array, start: int, rules: t.Rules, extras: t.Extras | None, out: t.Output, row: int
+) -> tuple[int, int]:
     separator = rules.separator
     if len(rules.fixed_key):
         copy_bytes(out.keys, out.key_offsets[row], rules.fixed_key, 0, len(rules.fixed_key))
@@ -50,7 +52,9 @@ def read_key(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -
     stop = find(text, start, at(separator, 0))
     while at(text, stop) != NEWLINE and _compare(text, stop, len(separator), separator, 0, len(separator)):
         stop = find(text, stop + 1, at(separator, 0))
-    if at(text, stop) == NEWLINE or (rules.separator_is_guessed_tab and _is_plain_row(text, start, stop)):
+    if at(text, stop) == NEWLINE:
+        return t.NO_KEY, start
+    if extras is not None and rules.separator_is_guessed_tab and _is_plain_row(text, start, stop):
         return t.NO_KEY, start
     length = trim_blanks(text, start, stop) - start
     if length == 0:
@@ -65,7 +69,8 @@ def read_key(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -
 
 
 @helper
-def width_of_key(keys: Array, start: int, stop: int, known_keys: Array, known_offsets: Array, widths: Array) -> int:
+def width_of_key(keys: Array, start: int, stop: int, extras: t.Extras) -> int:
+    known_keys, known_offsets, widths = extras.known_keys, extras.known_key_offsets, extras.known_widths
     low, high = 0, len(widths)
     while low < high:
         middle = (low + high) >> 1
@@ -87,47 +92,57 @@ def _has_no_label_list(text: Array, position: int) -> bool:
 
 
 @inline
-def _read_label_text(text: Array, start: int, out: t.Output, row: int) -> int:
+def _read_label_text(text: Array, start: int, extras: t.Extras, row: int) -> int:
     stop = start
     while at(text, stop) > SPACE and at(text, stop) != COLON:
         stop += 1
     if stop == start or not is_utf8(text, start, stop):
         return NO_NUMBER
-    copy_bytes(out.label_text, out.label_offsets[row], text, start, stop - start)
-    out.label_offsets[row + 1] = out.label_offsets[row] + stop - start
+    copy_bytes(extras.label_text, extras.label_offsets[row], text, start, stop - start)
+    extras.label_offsets[row + 1] = extras.label_offsets[row] + stop - start
     return stop
 
 
 @inline
-def read_label(text: Array, start: int, rules: t.Rules, out: t.Output, row: int) -> tuple[int, int]:
-    """The label in any of its kinds, and its weight."""
-    position = start
-    if rules.labels == t.NONE:
+def _read_label_list(
+    text: Array, start: int, rules: t.Rules, offsets: Array, labels: Array, row: int
+) -> tuple[int, int]:
+    position, offsets[row + 1] = start, offsets[row]
+    if not rules.weights and _has_no_label_list(text, start):
         return t.OK, start
-    if rules.labels == t.MULTI:
-        out.label_offsets[row + 1] = out.label_offsets[row]
-        if not rules.weights and _has_no_label_list(text, start):
-            return t.OK, start
-    if rules.labels == t.TEXT:
-        if len(rules.separator) and at(text, start) == HASH:  # the row's comment, with no label before it
-            return t.BAD_LABEL, start
-        position = _read_label_text(text, start, out, row)
-    while rules.labels != t.TEXT:
-        label, position = read_label_number(text, position, not rules.scikit_learn)
-        if position == NO_NUMBER or (rules.labels == t.BINARY and label != label):
-            return t.BAD_LABEL, start
-        if rules.labels != t.MULTI:
-            out.labels[row] = label if rules.labels == t.NUMBER else 1.0 if label > 0 else 0.0
-            break
-        if not rules.scikit_learn and not (0 <= label < t.INT32_MAX and label == int(label)):
+    while True:
+        label, position = read_small_number(text, position, not rules.scikit_learn)
+        if position == NO_NUMBER or not (rules.scikit_learn or (0 <= label < t.INT32_MAX and label == int(label))):
             return t.BAD_LABEL, start
         if rules.num_labels != t.NO_WIDTH and label >= rules.num_labels:
             return t.LABEL_PAST_WIDTH, start
-        out.labels[out.label_offsets[row + 1]] = label
-        out.label_offsets[row + 1] += 1
+        labels[offsets[row + 1]] = label
+        offsets[row + 1] += 1
         if at(text, position) != COMMA:
-            break
+            return t.OK, position
         position += 1
+
+
+@inline
+def read_label(
+    text: Array, start: int, rules: t.Rules, extras: t.Extras | None, out: t.Output, row: int
+) -> tuple[int, int]:
+    """The label in any of its kinds, and its weight."""
+    position = NO_NUMBER
+    if rules.labels == t.NONE:
+        return t.OK, start
+    if rules.labels <= t.BINARY:
+        label, position = read_small_number(text, start, not rules.scikit_learn)
+        if rules.labels == t.BINARY and label != label:
+            return t.BAD_LABEL, start
+        out.labels[row] = label if rules.labels == t.NUMBER else 1.0 if label > 0 else 0.0
+    elif extras is not None:
+        if rules.labels == t.MULTI:
+            status, position = _read_label_list(text, start, rules, extras.label_offsets, out.labels, row)
+            if position == start:
+                return status, start
+        elif at(text, start) != HASH or not len(rules.separator):  # after a key, `#` starts the row's comment
+            position = _read_label_text(text, start, extras, row)
     if position != NO_NUMBER and rules.weights:
         out.weights[row] = 1.0
         if at(text, position) == COLON:

@@ -37,8 +37,9 @@ ASK, COMMENT, ROW = range(3)  # for a line that starts with `#` and could be a r
     INDEX_ZERO,
     REPEATED_INDEX,  # the column
     INDEX_PAST_WIDTH,  # the column
-    NEEDS_INT64,  # no fault of the line: parse again into wider arrays
-) = range(18)
+    NEEDS_INT64,  # from here on, no fault of the line: parse again into wider arrays
+    NEEDS_EXTRAS,  # or with Extras
+) = range(19)
 
 # Slots of `Output.counts`.
 ROWS, FAULTS, DROPPED = range(3)
@@ -61,12 +62,9 @@ class Rules(NamedTuple):
     scikit_learn: bool
     width: int  # of every key, or NO_WIDTH
     width_by_key: bool
-    known_keys: Array  # sorted and joined
-    known_key_offsets: Array
-    known_widths: Array
     drop_extra: bool
-    keep_below: int  # of 2**53: the share of values to sample
     skip_faults: bool
+    convert: bool  # False only checks the values, and leaves garbage for them
 
 
 class Output(NamedTuple):
@@ -85,15 +83,23 @@ class Output(NamedTuple):
     key_offsets: Array
     keys: Array
     labels: Array  # one a row, or ragged for label lists
-    label_offsets: Array
-    label_text: Array
     weights: Array
     has_qid: Array
     qids: Array
     has_comment: Array
     comment_offsets: Array
     comments: Array
-    spare_indices: Array
+    scratch: Array  # the pair decoder's
+
+
+class Extras(NamedTuple):
+    """What only the less usual input needs. Given None instead, the parser is compiled without those parts."""
+
+    label_offsets: Array  # into `Output.labels` for label lists, or into `label_text`
+    label_text: Array
+    known_keys: Array  # those that `num_features` has, sorted and joined
+    known_key_offsets: Array
+    known_widths: Array
+    spare_indices: Array  # these three for sorting a row
     spare_values: Array
     bins: Array
-    scratch: Array

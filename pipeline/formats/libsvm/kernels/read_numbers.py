@@ -7,16 +7,19 @@ from math import inf, nan
 
 from pipeline.compiled.jit import helper, inline
 from pipeline.compiled.primitives import (
+    WINDOW,
     Array,
     at,
     below,
     choose,
+    join_digits,
     load_word,
     mask_between,
     never_inline,
     stack_buffer,
     strtod,
-    trailing_zeros,
+    to_int64,
+    word_of,
     wrapping_add,
 )
 from pipeline.formats.libsvm.kernels.characters import (
@@ -26,6 +29,7 @@ from pipeline.formats.libsvm.kernels.characters import (
     PLUS,
     POINT,
     ZERO,
+    E,
     after_sign,
     ends_token,
     is_digit,
@@ -33,9 +37,7 @@ from pipeline.formats.libsvm.kernels.characters import (
 )
 from pipeline.formats.libsvm.kernels.digits import (
     MOST_DIGITS,
-    TENS,
-    E,
-    eight_digits,
+    digits_before,
     nearest_double,
     split_exponent,
     split_number,
@@ -95,10 +97,20 @@ def _read_word(text: Array, position: int) -> tuple[float, int]:
 
 
 @inline
+def _nearest_to_leading_digits(digits: Array, count: int, power: int) -> tuple[float, bool]:
+    high = middle = low = 0
+    for place in range(8):
+        high = high * 10 + choose(place < count, digits[place] - ZERO, 0)
+        middle = middle * 10 + choose(place + 8 < count, digits[place + 8] - ZERO, 0)
+        low = low * 10 + choose(place + 16 < count, digits[place + 16] - ZERO, 0)
+    return nearest_double(high, middle, low, power + count - MOST_DIGITS, 2e-23)  # slack for the digits cut off
+
+
+@inline
 def _read_any_magnitude(text: Array, start: int) -> tuple[float, int]:
     """Every form of number after its sign, a byte at a time."""
     written, position = stack_buffer(), start
-    count = power = points = high = middle = low = 0
+    count = power = points = 0
     while is_digit(at(text, position)) or (at(text, position) == POINT and points == 0):
         byte = at(text, position)
         position += 1
@@ -112,18 +124,12 @@ def _read_any_magnitude(text: Array, start: int) -> tuple[float, int]:
             power -= points
             if count > 0 or byte != ZERO:
                 written[count] = byte
-                worth = (byte - ZERO) * TENS[7 - (count & 7)]
-                high, middle, low = (
-                    high + worth * (count < 8),
-                    middle + worth * (count >> 3 == 1),
-                    low + worth * (count >> 3 == 2),
-                )
                 count += 1
     if position - start == points:
         return _read_word(text, start)
     exponent, position = _read_exponent(text, position)
     power += exponent
-    value, is_exact = nearest_double(high, middle, low, power + count - MOST_DIGITS, 2e-23)  # slack for digits cut off
+    value, is_exact = _nearest_to_leading_digits(written, count, power)
     if is_exact or count == 0:
         return value, position
     # Spelled with no decimal point, so the C library's locale does not matter.
@@ -141,13 +147,20 @@ def read_number(text: Array, position: int, allow_na: bool) -> tuple[float, int]
     never_inline()
     position = skip_blanks(text, position)
     start = after_sign(text, position)
-    words = load_word(text, start), load_word(text, start + 8), load_word(text, start + 16), load_word(text, start + 24)
-    first, second, third, tail, length, places = split_number(*words)
-    exponent, exponent_length, following = split_exponent(tail)
-    power = exponent + places - MOST_DIGITS
-    value, is_exact = nearest_double(eight_digits(first), eight_digits(second), eight_digits(third), power, 0.0)
-    end = start + length + exponent_length
-    if not (length and is_exact and ends_token(following)):
+    value, end = 0.0, NO_NUMBER
+    if start >= WINDOW:
+        digit_bits, point_bits = mask_between(text, position, ZERO, NINE), mask_between(text, position, POINT, POINT)
+        length, count, places, points = split_number(at(text, position), digit_bits, point_bits)
+        stop = position + length
+        digits = digits_before(text, stop, count, places, stop - points)
+        exponent, length, following = split_exponent(at(text, stop), load_word(text, stop + 1))
+        high, middle = to_int64(join_digits(word_of(digits, 1))), to_int64(join_digits(word_of(digits, 2)))
+        value, is_exact = nearest_double(
+            high, middle, to_int64(join_digits(word_of(digits, 3))), exponent - places, 0.0
+        )
+        if count and is_exact and ends_token(following):
+            end = stop + length
+    if end == NO_NUMBER:
         value, end = _read_any_magnitude(text, start)
         if end == NO_NUMBER and allow_na and load_word(text, position) & 0xFFFF == _NA:
             return nan, position + 2
@@ -155,12 +168,14 @@ def read_number(text: Array, position: int, allow_na: bool) -> tuple[float, int]
 
 
 @inline
-def read_label_number(text: Array, start: int, allow_na: bool) -> tuple[float, int]:
-    """As `read_number`, but quickest on the small whole numbers that most labels are."""
-    position = after_sign(text, start)
-    count = trailing_zeros(~mask_between(text, position, ZERO, NINE))
-    following = at(text, position + count)
-    if not below(count - 1, 8) or following == POINT or following | LOWER_CASE == E:
+def read_small_number(text: Array, start: int, allow_na: bool) -> tuple[float, int]:
+    """As `read_number`, but quickest on the short whole numbers that most labels and counts are."""
+    first = position = after_sign(text, start)
+    value = 0
+    while is_digit(at(text, position)) and position - first < 4:
+        value = value * 10 + at(text, position) - ZERO
+        position += 1
+    following = at(text, position)
+    if position == first or is_digit(following) or following == POINT or following | LOWER_CASE == E:
         return read_number(text, start, allow_na)
-    value = float(eight_digits(load_word(text, position) << (64 - 8 * count)))
-    return choose(at(text, start) == MINUS, -value, value), position + count
+    return choose(at(text, start) == MINUS, -float(value), float(value)), position

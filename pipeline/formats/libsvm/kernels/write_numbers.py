@@ -20,8 +20,7 @@ from pipeline.compiled.primitives import (
     shift_down,
     wrapping_add,
 )
-from pipeline.formats.libsvm.kernels.characters import MINUS, PLUS, POINT, ZERO
-from pipeline.formats.libsvm.kernels.digits import TENS
+from pipeline.formats.libsvm.kernels.characters import MINUS, PLUS, POINT, ZERO, E
 
 LONGEST_NUMBER = 24  # -1.2345678901234567e-308
 SLACK = 32
@@ -30,7 +29,6 @@ _SMALLEST_POWER, _LARGEST_POWER = -292, 324
 _ZEROS, _SMALL, _NAN, _INFINITY = (
     int.from_bytes(word, "little") for word in (b"00000000", b"0.000000", b"NaN", b"Infinity")
 )
-_E = ord("e")
 
 
 def _significands() -> Array:
@@ -43,6 +41,7 @@ def _significands() -> Array:
     return np.array(words, np.uint64).view(np.int64)
 
 
+_TENS = 10 ** np.arange(19, dtype=np.int64)
 _SIGNIFICANDS = _significands()
 
 
@@ -60,7 +59,7 @@ def _eight_digits(value: int) -> int:
 @inline
 def _count_digits(value: int) -> int:
     estimate = (64 - leading_zeros(value | 1)) * 1233 >> 12  # 1233 / 2**12 is log10(2)
-    return estimate + (value | 1 >= load_word(TENS, 8 * estimate))
+    return estimate + (value | 1 >= load_word(_TENS, 8 * estimate))
 
 
 @inline
@@ -71,7 +70,7 @@ def _write_digits(text: Array, position: int, value: int, count: int) -> int:
         rest = 16 if count > 16 else 8
         high = value // 10**16 if count > 16 else value // 10**8
         put_word(text, end - count, shift_down(_eight_digits(high), 8 * (8 - count + rest)))
-        value -= high * load_word(TENS, 8 * rest)
+        value -= high * load_word(_TENS, 8 * rest)
         count = rest
     put_word(text, end - count, shift_down(_eight_digits(value), 8 * (8 - count)))
     return end
@@ -150,7 +149,7 @@ def write_number(text: Array, position: int, value: float) -> int:
         put_word(text, position, _SMALL)
         return _write_digits(text, position + 2 - whole, digits, count)
     if whole <= 16 and power >= 0:
-        return write_integer(text, position, digits * TENS[power])
+        return write_integer(text, position, digits * _TENS[power])
     end = _write_digits(text, position + 1, digits, count)
     if 1 < whole <= 16:
         copy_bytes(text, position, text, position + 1, whole)
@@ -161,6 +160,6 @@ def write_number(text: Array, position: int, value: float) -> int:
     if whole == 1:
         return end
     end -= count == 1
-    put(text, end, _E)
+    put(text, end, E)
     put(text, end + 1, PLUS if whole > 0 else MINUS)
     return _write_digits(text, end + 2, abs(whole - 1), 2 + (abs(whole - 1) > 99))
