@@ -2,7 +2,7 @@
 
 import io
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.errors import ParseError
-from pipeline.storage import compression
+from pipeline.storage import bzip2, compression
 from pipeline.storage.files import File, read_at
 from pipeline.storage.ranges import ByteRange, pack, split
 
@@ -52,8 +52,8 @@ class Lines:
         return np.frombuffer(self.buffer, np.uint8)
 
 
-def is_compressed(file: File) -> bool:
-    return compression.codec_of(file.place.name, file.read(0, compression.SNIFF_BYTES)) is not None
+def codec_of(file: File) -> str | None:
+    return compression.codec_of(file.place.name, file.read(0, compression.SNIFF_BYTES))
 
 
 def text_bytes(file: File) -> int:
@@ -61,22 +61,22 @@ def text_bytes(file: File) -> int:
     return file.size * (_USUAL_RATIO if compression.codec_of(file.place.name, b"") else 1)
 
 
-def plan(files: dict[int, File], blocksize: int) -> list[list[ByteRange]]:
-    """Partitions of about `blocksize` bytes, from files by their numbers. A compressed file is never split."""
+def plan(files: dict[int, File], blocksize: int, measured: Mapping[File, bzip2.Blocks] = {}) -> list[list[ByteRange]]:
+    """Partitions of about `blocksize` bytes, from files by their numbers. Only a measured archive is split."""
 
     def cost(byte_range: ByteRange) -> int:
-        return text_bytes(byte_range.file) * (byte_range.stop - byte_range.start) // max(byte_range.file.size, 1)
+        size, file = byte_range.stop - byte_range.start, byte_range.file
+        return size if byte_range.block_bit else text_bytes(file) * size // max(file.size, 1)
 
-    whole = [ByteRange(file, number, 0, file.size) for number, file in files.items()]
-    size = blocksize
     ranges: list[ByteRange] = []
-    for byte_range in whole:
-        ranges += (
-            split(byte_range.file, byte_range.number, size)
-            if byte_range.stop > size and not byte_range.file.is_stream and not is_compressed(byte_range.file)
-            else [byte_range]
-        )
-    return pack(ranges, size, cost)
+    for number, file in files.items():
+        if blocks := measured.get(file):
+            ranges += bzip2.split(file, number, blocks, blocksize)
+        elif file.size > blocksize and not file.is_stream and not codec_of(file):
+            ranges += split(file, number, blocksize)
+        else:
+            ranges.append(ByteRange(file, number, 0, file.size))
+    return pack(ranges, blocksize, cost)
 
 
 @contextmanager
@@ -132,6 +132,13 @@ class _Batcher:
         self.lines = Lines(_buffer_of(size), [])
 
     def read(self, byte_range: ByteRange) -> Iterator[Lines]:
+        if byte_range.block_bit:
+            with byte_range.file.open() as source:
+                text = io.BufferedReader(compression.ChunkReader(bzip2.inflate_from(source, byte_range.block_bit)))
+                start, stop = byte_range.start, byte_range.stop
+                offset = start and start - 1 + len(text.readline(stop - start + 1))
+                yield from self._fill(text, byte_range, offset, stop) if offset < stop else ()
+            return
         with open_text(byte_range.file, self._glance) as stream:
             if stream.seekable():
                 offset = _first_line(stream, byte_range)
@@ -206,13 +213,18 @@ class LineCounter(ExitStack):
         super().__init__()
         self._stream = self.enter_context(open_text(file))
         self._offset, self._line = 0, 1
+        self._text, self._counted = b"", 0  # what was read last, and how much of it lies before `_offset`
         self.damage: str | None = None
 
     def line_at(self, offset: int) -> int:
         try:
-            while self._offset < offset and (text := self._stream.read(min(offset - self._offset, _LOCAL_BATCH))):
-                self._offset += len(text)
-                self._line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))
+            while self._offset < offset:
+                if self._counted == len(self._text):
+                    self._text, self._counted = self._stream.read(_LOCAL_BATCH), 0
+                if not (step := min(offset - self._offset, len(self._text) - self._counted)):
+                    break
+                self._line += self._text.count(b"\n", self._counted, self._counted + step)
+                self._offset, self._counted = self._offset + step, self._counted + step
         except compression.DamagedError as damage:
             self.damage = str(damage)
         return self._line

@@ -20,6 +20,7 @@ class ByteRange:
     number: int
     start: int
     stop: int
+    block_bit: int | None = None  # for a range of a bzip2 file's text: the block to inflate from
 
 
 def split(file: File, number: int, blocksize: int) -> list[ByteRange]:

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,12 @@ from pipeline.rows.block import Block, Counters, Keys
 from pipeline.rows.statistics import Statistics
 from pipeline.scheduling import cluster, running
 from pipeline.scheduling.planning import default_blocksize
-from pipeline.storage import lines
+from pipeline.storage import bzip2, lines
 from pipeline.storage.files import File
 from pipeline.storage.listing import Listing
 from pipeline.storage.outputs import home_of
 from pipeline.storage.places import Place
-from pipeline.storage.ranges import ByteRange
+from pipeline.storage.ranges import ByteRange, split
 
 _FOLDER_ROLES = {name: name for name in ("key", "label", "weight", "qid", "comment")}
 
@@ -56,7 +57,8 @@ class TextPartition(Partition):
     def _parse(self, ranges: list[ByteRange], workspace: Workspace, request: Request) -> Iterator[Block]:
         looked_at: set[File] = set()
         for batch in lines.read_lines(ranges):
-            parsed = Parsed(batch, self.dialect, self.facts, workspace, request.buffers() if request.buffers else None)
+            buffers = request.buffers() if request.buffers else None
+            parsed = Parsed(batch, self.dialect, self.facts, workspace, buffers, values=request.values)
             if self.dialect.options.on_error == "raise" and (fault := next(parsed.faults(), None)):
                 _refuse_other_format(fault.byte_range.file)
                 raise lines.fault(fault.byte_range.file, fault.offset, explain(fault, self.dialect))
@@ -73,7 +75,7 @@ class TextPartition(Partition):
     def faults(self) -> Iterator[Fault]:
         workspace = Workspace()
         for batch in lines.read_lines(self.ranges):
-            yield from Parsed(batch, self.dialect, self.facts, workspace).faults()
+            yield from Parsed(batch, self.dialect, self.facts, workspace, values=False).faults()
 
 
 def _refuse_other_format(file: File) -> None:
@@ -159,7 +161,18 @@ class TextSource(Source):
 
     def partitions(self, keys: Keys) -> list[TextPartition]:
         blocksize = self._blocksize or default_blocksize(self.size(keys))
-        return [self._partition(ranges) for ranges in lines.plan(dict(enumerate(self._files)), blocksize)]
+        measured = self._bzip2_blocks if self._blocksize or not cluster.shares_memory() else {}
+        return [self._partition(ranges) for ranges in lines.plan(dict(enumerate(self._files)), blocksize, measured)]
+
+    @cached_property
+    def _bzip2_blocks(self) -> dict[File, bzip2.Blocks]:
+        """Of the files worth splitting. This inflates them, so on one machine the decoder's own threads do better."""
+        blocksize = self._blocksize or default_blocksize(self.size(None))
+        large = [file for file in self._files if lines.text_bytes(file) > blocksize and not file.is_stream]
+        large = [file for file in large if lines.codec_of(file) == "bzip2"]
+        ranges = [found for n, file in enumerate(large) for found in split(file, n, 2 * bzip2.SCAN_BYTES)]
+        measured = iter(running.run(bzip2.measure, ranges, "measuring") if ranges else ())
+        return {large[n]: bzip2.join([next(measured) for _ in own]) for n, own in groupby(ranges, attrgetter("number"))}
 
     def partitions_by_key(self, keys: Keys, size: int, whole_keys: bool) -> list[KeyRange] | None:
         """Plain text is one group, and key folders are a group each."""
