@@ -102,8 +102,11 @@ def test_a_position_is_the_rows_offset_and_its_files_number():
     assert parsed.block().table["position"].to_pylist() == [0, 17, (3 << 44) + 17]
 
 
-def test_a_long_unsorted_row_is_sorted(write):
-    indices = np.random.default_rng(0).permutation(100_000) * 70_001
+@pytest.mark.parametrize(
+    ("count", "first", "step"), [(100_000, 0, 70_001), (256, 0, 9), (257, 0, 9), (99, 2**40, 9001)]
+)
+def test_an_unsorted_row_is_sorted(write, count, first, step):
+    indices = first + np.random.default_rng(0).permutation(count) * step
     X = pipeline.read_libsvm(write("1 " + " ".join(f"{i}:{i}" for i in indices))).compute().X
     assert X.indices.tolist() == X.data.tolist() == sorted(indices)
 
