@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pipeline
 from benchmarks.generate import DATA
 from benchmarks.keyed import local_cluster
-from benchmarks.measure import OUT, VECPIPE, best, clear, compared, process, spark, warmest
+from benchmarks.measure import OUT, VECPIPE, clear, compared, median, process, spark, warmest
 
 KINDS = {
     "dense rows": ("dense", "doy"),
@@ -47,8 +47,8 @@ def run():
         ours = process([*VECPIPE, "grid", path, OUT, "--years", "1980:2015"], runs=5)
         assert np.array_equal(row_hashes(OUT), expected)
         yield compared(f"{title}, whole process", ours.seconds, "Spark", cold.seconds, 8)
-        yield compared(f"{title}, warm", best(convert, before=clear), "Spark, warm", warm, 5)
+        yield compared(f"{title}, warm", median(convert, before=clear), "Spark, warm", warm, 5)
         assert np.array_equal(row_hashes(OUT), expected)
         if kind == ("mixed", "doy"):
             with local_cluster() as cluster, distributed.Client(cluster):
-                yield compared(f"{title}, two workers", best(convert, before=clear), "Spark, warm", warm)
+                yield compared(f"{title}, two workers", median(convert, before=clear), "Spark, warm", warm)

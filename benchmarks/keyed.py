@@ -9,7 +9,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 import pipeline
 from benchmarks import generate as shapes
 from benchmarks.generate import DATA, MB, text_file
-from benchmarks.measure import OUT, VECPIPE, best, clear, compared, process, size_of, spark, warmest
+from benchmarks.measure import OUT, VECPIPE, clear, compared, median, process, size_of, spark, warmest
 
 
 def fingerprint(_, examples):
@@ -49,29 +49,29 @@ def run():
         assert source.map_keys(fingerprint) == expected
     assert (pipeline.read_parquet(OUT)["model_7"].compute().X != data()["model_7"].compute().X).nnz == 0
 
-    yield compared("widths per key", best(lambda: data().num_features()), "Spark, warm", warmest(warm, "widths"), 6)
+    yield compared("widths per key", median(lambda: data().num_features()), "Spark, warm", warmest(warm, "widths"), 6)
     yield compared("keyed text to Parquet, whole process", ours.seconds, "Spark", cold.seconds, 15)
     sizes = size_of(OUT) / MB, size_of(sparks) / MB
     yield compared("the size of that Parquet", sizes[0], "Spark", sizes[1], 1) | {
         "vecpipe": f"{sizes[0]:.0f} MB",
         "its time": f"{sizes[1]:.0f} MB",
     }
-    from_text = best(lambda: data()["model_7"].compute())
+    from_text = median(lambda: data()["model_7"].compute())
     for layout in ("folders", "flat"):
-        seconds = best(lambda layout=layout: data().to_parquet(OUT, layout=layout), before=clear)
+        seconds = median(lambda layout=layout: data().to_parquet(OUT, layout=layout), before=clear)
         yield compared(f"`to_parquet`, {layout}", seconds, "Spark, warm", warmest(warm, "total"))
-        seconds = best(lambda: pipeline.read_parquet(OUT)["model_7"].compute(), runs=30)
+        seconds = median(lambda: pipeline.read_parquet(OUT)["model_7"].compute(), runs=30)
         yield compared(f"one key from Parquet, {layout}", seconds, "vecpipe, from the text", from_text, 10)
-    usual = best(lambda: the_usual_way(path))
+    usual = median(lambda: the_usual_way(path))
     yield compared(
-        "`map_keys`, 200 keys", best(lambda: data().map_keys(fingerprint)), "Python and scikit-learn", usual, 20
+        "`map_keys`, 200 keys", median(lambda: data().map_keys(fingerprint)), "Python and scikit-learn", usual, 20
     )
 
     whole = data().compute()
-    dumping = best(lambda: dump_svmlight_file(whole.X, whole.y, str(DATA / "written.libsvm")))
+    dumping = median(lambda: dump_svmlight_file(whole.X, whole.y, str(DATA / "written.libsvm")))
     yield compared(
         "`to_libsvm`, reading included",
-        best(lambda: data().to_libsvm(OUT), before=clear),
+        median(lambda: data().to_libsvm(OUT), before=clear),
         "scikit-learn, writing only",
         dumping,
         6,
@@ -80,14 +80,14 @@ def run():
     with local_cluster() as cluster, distributed.Client(cluster):
         assert data().map_keys(fingerprint) == expected
         yield compared(
-            "widths per key, two workers", best(lambda: data().num_features()), "Spark, warm", warmest(warm, "widths")
+            "widths per key, two workers", median(lambda: data().num_features()), "Spark, warm", warmest(warm, "widths")
         )
         yield compared(
             "`to_parquet`, two workers",
-            best(lambda: data().to_parquet(OUT), before=clear),
+            median(lambda: data().to_parquet(OUT), before=clear),
             "Spark, warm",
             warmest(warm, "total"),
         )
         yield compared(
-            "`map_keys`, two workers", best(lambda: data().map_keys(fingerprint)), "Python and scikit-learn", usual
+            "`map_keys`, two workers", median(lambda: data().map_keys(fingerprint)), "Python and scikit-learn", usual
         )

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -31,17 +32,17 @@ class Finished(NamedTuple):
     output: str
 
 
-def best(call, runs=9, budget=4.0, before=lambda: None):
-    """The least of up to `runs` times, stopping after two once `budget` seconds are spent."""
+def median(call, runs=9, budget=4.0, before=lambda: None):
+    """The median of up to `runs` times, stopping after three once `budget` seconds are spent."""
     times = []
-    while len(times) < 2 or (len(times) < runs and sum(times) < budget):
+    while len(times) < min(runs, 3) or (len(times) < runs and sum(times) < budget):
         before()
         gc.collect(0)
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
         del result
-    return min(times)
+    return statistics.median(times)
 
 
 def clear(folder=OUT):

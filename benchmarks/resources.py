@@ -9,7 +9,7 @@ import dask
 import pipeline
 from benchmarks import generate as shapes
 from benchmarks.generate import MB, text_file
-from benchmarks.measure import OUT, VECPIPE, best, duration, process
+from benchmarks.measure import OUT, VECPIPE, duration, median, process
 from benchmarks.text import MAIN
 
 EXAMPLE_GRID = Path(__file__).parents[1] / "examples/data/grid"
@@ -61,7 +61,7 @@ def run():
         times = []
         for threads in (1, 2):
             with dask.config.set(num_workers=threads):
-                times.append(best(lambda path=path: pipeline.read_libsvm(path).compute(), runs=15))
+                times.append(median(lambda path=path: pipeline.read_libsvm(path).compute(), runs=15))
         yield row(
             f"two threads against one, {title}", f"{times[0] / times[1]:.2f}x", "1.8x", times[0] / times[1] >= 1.8
         )
