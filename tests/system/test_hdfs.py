@@ -1,8 +1,11 @@
 """Real HDFS, and real Spark 2 on either side of vecpipe."""
 
 import os
+import select
 import signal
+import socket
 import sys
+import threading
 import time
 
 import hdfs_native
@@ -129,6 +132,25 @@ def test_text_rejects_and_scratch_may_be_there(home):
     source = home.put("grid/part-00000", (SPARK2 / "array_double/part-00000").read_bytes())
     turned = pipeline.read_grid(source, transpose=True, scratch=f"{home.url}/scratch").compute()
     assert same_bits(turned, expected_grid("array_double")[:27].T)
+
+
+def test_a_nameservice_passes_over_a_namenode_that_is_down(hdfs, home):
+    home.put("in", TRAIN.read_bytes())
+    settings = {
+        "dfs.ha.namenodes.site": "down,up",
+        "dfs.namenode.rpc-address.site.down": f"127.0.0.1:{free_ports(1)[0]}",
+        "dfs.namenode.rpc-address.site.up": hdfs.url.removeprefix("hdfs://"),
+    }
+    assert pipeline.read_libsvm(f"hdfs://site{home.path}/in", storage_options=settings).keys() == KEYS
+
+
+def test_a_host_without_a_port_means_hadoops_default(isolated):
+    def is_called_at_8020():
+        with socket.create_server(("127.0.0.1", 8020)) as namenode:
+            threading.Thread(target=locate("hdfs://127.0.0.1/x").entry, daemon=True).start()
+            return bool(select.select([namenode], [], [], 30)[0])
+
+    assert isolated.call(is_called_at_8020)
 
 
 def test_a_file_appears_whole_or_not_at_all(home):

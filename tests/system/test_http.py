@@ -107,6 +107,13 @@ def test_a_grid_needs_ranges_and_the_message_gives_the_remedy(site, grids, habit
         pipeline.read_grid(f"{site.url}/{name}", blocksize=20_000).compute()
 
 
+def test_a_server_that_refuses_ranges_is_not_taken_for_an_empty_file(site, write):
+    write(gzip.compress(TRAIN.read_bytes()), "set.gz"), write("", "empty")
+    assert pipeline.read_libsvm([f"{site.url}/set.gz", f"{site.url}/empty"]).compute().X.shape[0] == 300
+    site.refuse = lambda request: "Range" in request.headers and 416
+    assert pipeline.read_libsvm(f"{site.url}/set.gz").compute().X.shape[0] == 300
+
+
 def test_a_server_that_stops_serving_ranges_gives_no_wrong_rows(site, write):
     data = pipeline.read_libsvm(f"{site.url}/{write(keyed_text(900)).name}", blocksize=9000)
     site.habit = "no ranges"

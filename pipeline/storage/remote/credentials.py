@@ -12,7 +12,7 @@ _USER_INFO = re.compile(r"(?<=://)([^/@\s]*(?::[^@\s]*)?)@")
 _QUERY = re.compile(r"\?(\S*=\S*)")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|connection|auth|sas|header|cookie", re.IGNORECASE)
 _ERRNOS: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
-_ERRNOS_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+_ERRNOS_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT, 416: errno.ERANGE}
 
 
 def hide_in_url(text: str) -> str:

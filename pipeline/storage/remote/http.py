@@ -41,9 +41,9 @@ _NO_RANGES = "this server does not serve byte ranges, so only LibSVM text can be
 
 @dataclass(frozen=True)
 class HttpPlace(Place):
-    """`path` is the URL up to its query, percent-encoded."""
+    """`path` is the percent-encoded URL without its `ending`: a last slash, and the query."""
 
-    query: str = field(repr=False)
+    ending: str = field(repr=False)
     fs: HTTPFileSystem = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
 
@@ -53,7 +53,7 @@ class HttpPlace(Place):
     __repr__ = __str__
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, path=f"{self.path}/{quote(name, safe='/=')}")
+        return replace(self, path=f"{self.path}/{quote(name, safe='/=')}", ending=self.ending.removeprefix("/"))
 
     @property
     def name(self) -> str:
@@ -73,7 +73,7 @@ class HttpPlace(Place):
 
     async def get(self, use: Callable[[aiohttp.ClientResponse], Awaitable[Result]], **headers: str) -> Result:
         """What `use` makes of the response, which is its to close. A failure that may pass is retried."""
-        session, url = await self.fs.set_session(), yarl.URL(self.path + self.query, encoded=True)
+        session, url = await self.fs.set_session(), yarl.URL(self.path + self.ending, encoded=True)
         options = {"timeout": _TIMEOUT} if "timeout" not in self.fs.client_kwargs else {}
         options |= self.fs.kwargs | {"auto_decompress": False}
         headers = {**self.fs.kwargs.get("headers", {}), "Accept-Encoding": "identity", **headers}
@@ -82,7 +82,7 @@ class HttpPlace(Place):
             pause = next(pauses, 0)
             try:
                 response = await session.get(url, **options | {"headers": headers})
-                if response.status in (200, 206, 416):
+                if response.status in (200, 206):
                     return await use(response)
             except _DROPPED as error:
                 if not pause or isinstance(error, aiohttp.ClientConnectorError):
@@ -101,17 +101,19 @@ class HttpPlace(Place):
             return self.run(partial(self.get, self._entry_of, Range=f"bytes=0-{_HEAD_BYTES - 1}"))
         except FileNotFoundError:
             return None
+        except OSError as error:
+            if error.errno != errno.ERANGE:
+                raise
+        return self.run(self.get, self._entry_of)  # the file is empty, or the server refuses every range
 
     async def _entry_of(self, response: aiohttp.ClientResponse) -> Entry:
         async with response:
             head, headers = await _take(response, _HEAD_BYTES), response.headers
         if response.content_type == "text/html" and _INDEX_TITLE.search(head):
             return Entry(True, 0, "")
-        version = headers.get("ETag") or headers.get("Last-Modified", "")
-        if response.status == 416:  # an empty file has no first byte
-            return Entry(False, 0, "")
         size = headers.get("Content-Length" if response.status == 200 else "Content-Range", "").rpartition("/")[2]
         if size.isdecimal():
+            version = headers.get("ETag") or headers.get("Last-Modified", "")
             return Entry(False, int(size), version, is_stream=response.status == 200)
         # Without a size, it takes an archive or chunked transfer to show that the whole file has come.
         if not compression.codec_of(self.name, head[: compression.SNIFF_BYTES]):
@@ -121,7 +123,7 @@ class HttpPlace(Place):
                 raise OSError(
                     "the server gives no size, so a cut download would pass for whole; download the file first"
                 )
-        return Entry(False, _GUESSED_SIZE, version, is_stream=True)
+        return Entry(False, _GUESSED_SIZE, headers.get("ETag", ""), is_stream=True)  # its time may be the request's
 
     def children(self) -> dict[str, Entry]:
         async def links(response: aiohttp.ClientResponse) -> tuple[str, str]:
@@ -203,4 +205,4 @@ class _Download(io.RawIOBase):
 
 def locate_http(url: str, options: Mapping[str, Any], secrets: tuple[str, ...]) -> HttpPlace:
     path, mark, query = quote(url.partition("#")[0], safe="%/:?@!$&'()*+,;=[]").partition("?")
-    return HttpPlace(path.rstrip("/"), mark + query, HTTPFileSystem(**options), secrets)
+    return HttpPlace(path.rstrip("/"), "/" * path.endswith("/") + mark + query, HTTPFileSystem(**options), secrets)
