@@ -5,16 +5,19 @@ import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.objectfile.checksums import CheckedReader
 from pipeline.formats.objectfile.header import decode_vint, read_header, read_vint
 from pipeline.formats.objectfile.kernels import java_types as j
+from pipeline.formats.objectfile.kernels.deflate import WORK_SIZE, inflate_records
 from pipeline.formats.objectfile.kernels.hadoop import RECORD_HEAD_BYTES, SYNC_BYTES, find_values
+from pipeline.formats.objectfile.kernels.snappy_lz4 import unpack_records
 from pipeline.storage import compression
 
 MAX_RECORD_BYTES = 1536 << 20  # as stored, and inflated; also for a block
@@ -36,14 +39,14 @@ class Records:
     start: int
     stop: int
     data_offset: int | None  # of `data` in the file, unless it was inflated
-    record_offsets: list[int] | None = None
+    record_offsets: Array | None = None
 
     def offset_of(self, position: int) -> int:
         """The offset in the file of a position in `data`; in compressed data, that of its record or block."""
         if self.data_offset is not None:
             return self.data_offset + position
         record = int(np.searchsorted(self.bounds[:, 0], position, "right")) - 1
-        return self.record_offsets[record] if self.record_offsets else self.start
+        return self.start if self.record_offsets is None else int(self.record_offsets[record])
 
     def forget_pages(self) -> None:
         if isinstance(self.data.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
@@ -111,16 +114,25 @@ class RecordReader:
                     position, wanted = position + wanted, SYNC_BYTES
 
     def _inflate_each(self, stored: Records) -> Iterator[Records]:
-        values: dict[int, Array] = {}  # by their records' offsets
-        size = 0
-        for start, stop in stored.bounds.tolist():
-            offset = stored.start + start - RECORD_HEAD_BYTES
-            value = self._inflate(io.BytesIO(stored.data[start:stop].data), offset, None)
-            if values and size + len(value) > _BATCH_BYTES:
-                yield _joined(values, offset)
-                values, size = {}, 0
-            values[offset], size = value, size + len(value)
-        yield _joined(values, stored.stop)
+        """In batches. A kernel inflates what it can, and the codec's library inflates or refuses any other record."""
+        bounds = stored.bounds
+        while len(bounds):
+            starts = stored.start + np.append(bounds[:, 0] - RECORD_HEAD_BYTES, stored.stop - stored.start)
+            out, offsets = np.empty(_BATCH_BYTES, np.uint8), np.zeros(len(bounds) + 1, np.int64)
+            done = 0
+            while (done := _inflate_many(self.header.codec, stored.data, bounds, out, offsets, done)) < len(bounds):
+                value = self._inflate(io.BytesIO(stored.data[slice(*bounds[done])].data), int(starts[done]), None)
+                if offsets[done] + len(value) > len(out):
+                    break
+                offsets[done + 1] = offsets[done] + len(value)
+                out[offsets[done] : offsets[done + 1]], done = value, done + 1
+            if done:
+                yield Records(
+                    arrays.frozen(out), _bounds(offsets[: done + 1]), int(starts[0]), int(starts[done]), None, starts
+                )
+            else:
+                yield _one(value, int(starts[0]), int(starts[1]), None)
+            bounds = bounds[max(done, 1) :]
 
     def _one_large(self, start: int, stop: int) -> Records:
         reader, value_start = self._reader, start + RECORD_HEAD_BYTES
@@ -128,9 +140,8 @@ class RecordReader:
             raise reader.error(start, "the record " + _TOO_LARGE.format(stop - value_start))
         reader.expected_stop = max(stop, reader.expected_stop)
         if self.header.codec:
-            return _joined({start: self._inflate(self._stream(value_start, stop), start, None)}, stop)
-        data = _hold(reader.chunks(value_start, stop))
-        return Records(data, np.array([[0, len(data)]]), start, stop, value_start)
+            return _one(self._inflate(self._stream(value_start, stop), start, None), start, stop, None)
+        return _one(_hold(reader.chunks(value_start, stop)), start, stop, value_start)
 
     def _blocks(self, position: int, range_stop: int) -> Iterator[Records]:
         """A block is a sync marker, a count, then the compressed key lengths, keys, value lengths and values."""
@@ -195,11 +206,23 @@ class RecordReader:
             raise self._reader.error(offset, str(damage)) from None
 
 
-def _joined(values: dict[int, Array], stop: int) -> Records:
-    first, *rest = values.values()
-    data = arrays.frozen(np.concatenate([first, *rest])) if rest else first
-    bounds = _bounds(arrays.offsets_of(np.array([*map(len, values.values())])))
-    return Records(data, bounds, min(values), stop, None, list(values))
+def _inflate_many(codec: str | None, data: Array, bounds: Array, out: Array, offsets: Array, first: int) -> int:
+    """How many records are done once a kernel has gone on from number `first`."""
+    if codec in ("snappy", "lz4"):
+        return unpack_records(data, bounds, out, offsets, first, codec == "lz4")
+    if codec not in ("deflate", "gzip"):
+        return first
+    done = inflate_records(data, bounds, out, offsets, first, codec == "gzip", np.empty(WORK_SIZE, np.int32))
+    if codec == "gzip":
+        stored = data[bounds[first:done, 1:] - np.arange(8, 4, -1)].view("<u4").ravel()
+        content = out.data
+        found = [crc32(content[start:stop]) for start, stop in pairwise(offsets[first : done + 1].tolist())]
+        return first + int(np.argmax(np.append(stored != found, True)))
+    return done
+
+
+def _one(value: Array, start: int, stop: int, data_offset: int | None) -> Records:
+    return Records(value, np.array([[0, len(value)]]), start, stop, data_offset)
 
 
 def _bounds(offsets: Array) -> Array:
