@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pipeline.dataset.api import Dataset
     from pipeline.dataset.reading import read_libsvm, read_parquet
     from pipeline.grid.api import grid_dataframe, read_grid, read_grid_frame, write_grid
+    from pipeline.grid.maps import write_geotiff
     from pipeline.rows.examples import Examples
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "read_grid_frame",
     "read_libsvm",
     "read_parquet",
+    "write_geotiff",
     "write_grid",
 ]
 
@@ -39,6 +41,7 @@ _MODULES = {
     "read_grid_frame": "grid.api",
     "read_libsvm": "dataset.reading",
     "read_parquet": "dataset.reading",
+    "write_geotiff": "grid.maps",
     "write_grid": "grid.api",
 }
 

@@ -57,7 +57,7 @@ def originals():
     """The first part of each fixture, which must still give its rows."""
     for name in GRIDS:
         content, crc = ((SPARK / name / file).read_bytes() for file in ("part-00000", ".part-00000.crc"))
-        element, _, _ = first_element([ObjectFile(BytesFile.of(name, content), None)])
+        element, *_ = first_element([ObjectFile(BytesFile.of(name, content), None)])
         rows = decode(content, element, checksums := BytesFile.of("crc", crc)).T
         assert len(rows) and same_bits(rows, expected_grid(name)[: len(rows)]), f"{name} no longer decodes"
         if len(content) < 20_000:

@@ -22,13 +22,13 @@ def checkout(tmp_path, monkeypatch):
 
 def test_the_readme(checkout):
     readme, names = (ROOT / "README.md").read_text(), {}
-    for command in re.findall(r"^vecpipe ((?:inspect|convert|grid) .*)", readme, re.MULTILINE):
-        assert "rows" in vecpipe(*shlex.split(command)).stdout
+    for command in re.findall(r"^vecpipe ((?:inspect|convert|grid|map) .*)", readme, re.MULTILINE):
+        assert re.search("rows|cells", vecpipe(*shlex.split(command)).stdout)
     exec("".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), names)
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
-@pytest.mark.parametrize("module", ["compat", "dataset.api", "dataset.reading", "grid.api"])
+@pytest.mark.parametrize("module", ["compat", "dataset.api", "dataset.reading", "grid.api", "grid.maps"])
 def test_docstrings(checkout, module):
     result = doctest.testmod(
         importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout, "pipeline": pipeline}

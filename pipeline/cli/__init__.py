@@ -18,6 +18,7 @@ def main() -> None:
       vecpipe inspect logs/
       vecpipe convert logs/ by-model/
       vecpipe grid grids_matrix_mask grid.parquet --years 1980:2015
+      vecpipe map grid.parquet 2015.png --column 2015
 
     Exit status: 0 done, 1 bad data or I/O, 2 bad usage, 130 interrupted.
     """
@@ -28,10 +29,11 @@ def main() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 @flags.key
 @flags.reading
-@flags.transposing
+@flags.select
+@flags.grid_values
 @flags.common
 def inspect(**given: Any) -> None:
-    """Show what is in LibSVM text, Parquet or a grid.
+    """Show what is in LibSVM text, Parquet, a grid, or a folder of several.
 
     Each SRC is a file, a folder, a quoted glob or a URL.
     """
@@ -65,20 +67,44 @@ def convert(**given: Any) -> None:
 
 
 @main.command()
-@click.argument("source", metavar="SRC")
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.argument("out")
 @click.option("--years", metavar="FIRST:LAST", type=flags.years, help="Name the columns by year; both ends count.")
-@click.option("--columns", metavar="A,B,C", help="Name the columns. [default: 0, 1, ...]")
-@click.option("--index", metavar="SRC", help="An RDD[Long] of ids, joined by row position as the column `index`.")
+@click.option(
+    "--columns", metavar="A,B,C", type=flags.names, help="Name the columns. [default: as found, or 0, 1, ...]"
+)
+@flags.select
+@flags.grid_values
+@flags.locating
+@click.option("--coordinates", is_flag=True, help="Add each cell's centre as the columns `x` and `y`.")
 @click.option("--row-number", is_flag=True, help="Add each row's position as the column `row`.")
-@flags.transposing
+@click.option("--nulls", is_flag=True, help="Write NaN as null, which SQL and R pass over.")
 @flags.overwrite
 @flags.common
 def grid(**given: Any) -> None:
-    """Write a Spark object file as Parquet, a column per year.
+    """Write a grid as Parquet, a column per year.
 
-    SRC is what saveAsObjectFile wrote, or a .npy file. The folder OUT appears whole or not at all.
+    SRC is what saveAsObjectFile wrote, a GeoTIFF for each year, Parquet, or a .npy file. The folder OUT appears whole
+    or not at all.
     """
     from pipeline.cli import grids
 
     grids.grid(**given)
+
+
+@main.command("map")
+@click.argument("source", metavar="SRC")
+@click.argument("out", metavar="OUT.tif|OUT.png")
+@click.option("--column", metavar="NAME", help="The column to show. [default: all, as the bands of a GeoTIFF]")
+@flags.locating
+@flags.grid_values
+@flags.overwrite
+@flags.common
+def draw_map(**given: Any) -> None:
+    """Put a grid back on the map, as a GeoTIFF or a picture.
+
+    SRC is Parquet that holds its georeference, a GeoTIFF, or any grid together with --like.
+    """
+    from pipeline.cli import grids
+
+    grids.draw_map(**given)

@@ -12,6 +12,7 @@ from pipeline import inspection
 from pipeline.cli import running, tables
 from pipeline.cli.display import showing_progress
 from pipeline.errors import describe_left_out, printable
+from pipeline.inspection import folders
 
 
 @contextmanager
@@ -41,8 +42,13 @@ def inspect(
 ) -> None:
     started = time.perf_counter()
     with working(scheduler, workers, quiet):
-        kind = inspection.kind_of(sources, options["storage_options"])
-        if kind in (inspection.GRID, inspection.GRID_PARQUET):
+        given = {name for name, value in options.items() if value is not None and value is not False}
+        is_plain = given <= {"storage_options", "blocksize"}  # any other option is about one dataset
+        several = folders.datasets_in(sources, options["storage_options"]) if is_plain else []
+        kind = "" if several else inspection.kind_of(sources, options["storage_options"])
+        if several:
+            report = folders.describe(several)
+        elif kind in (inspection.GRID, inspection.GRID_PARQUET) or options["vector"]:
             from pipeline.cli import grids
 
             report = grids.inspect(sources, kind, **options)
@@ -53,7 +59,7 @@ def inspect(
     if as_json:
         tables.show_json(report)
     else:
-        (tables.show_keys if "keys" in report else tables.show_columns)(report)
+        (tables.show_datasets if several else tables.show_keys if "keys" in report else tables.show_columns)(report)
         if not quiet:
             click.echo(f"\nRead in {time.perf_counter() - started:.1f} s")
     report_left_out(report.get("skipped_lines", 0), report.get("dropped_values", 0))

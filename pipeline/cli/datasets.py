@@ -52,8 +52,9 @@ def _widths(text: str, options: dict[str, Any]) -> dict[str, Any]:
 def inspect(
     sources: list[str], kind: str, as_json: bool, key: tuple[str, ...] | None, **options: Any
 ) -> dict[str, Any]:
+    given = {name: options.pop(name) for name in ("select", "mask", "band", "vector", "missing", "scratch")}
+    refuse_flags({name for name, value in given.items() if value is not None}, "grids")
     refuse_flags({"transpose"} if options.pop("transpose") else set(), "grids")
-    del options["scratch"]
     return of_dataset(_open_dataset(sources, kind, key, options), kind, None if as_json else tables.MOST_KEYS)
 
 

@@ -30,6 +30,14 @@ def years(text: str) -> range:
     return range(int(match[1]), int(match[2]) + 1)
 
 
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _selection(text: str) -> range | list[str]:
+    return years(text) if re.fullmatch(r"\d+:\d+", text) else names(text)
+
+
 def _separator(text: str) -> str | bool:
     return False if text.lower() in ("none", "false") else _SEPARATORS.get(text.lower(), text)
 
@@ -102,7 +110,18 @@ reading = _all(
     click.option("--rejects", metavar="PATH", help="Save skipped lines here, as JSON Lines."),
 )
 
-transposing = _all(
+select = click.option("--select", metavar="FIRST:LAST|A,B,C", type=_selection, help="Take only these columns.")
+
+locating = _all(
+    click.option("--index", metavar="SRC", help="An RDD[Long] of ids, joined by row position as the column `index`."),
+    click.option("--like", metavar="TIF", help="A raster, or our Parquet, whose cells the index counts."),
+)
+
+grid_values = _all(
+    click.option("--mask", metavar="TIF", help="Keep the rasters' cells where this is not 0, NaN or nodata."),
+    click.option("--band", metavar="N", type=click.IntRange(1), help="The rasters' band, counted from 1."),
+    click.option("--vector", metavar="NAME", help="The Parquet column of vectors or lists to read."),
+    click.option("--missing", metavar="VALUE", type=float, help="Turn this value into NaN."),
     click.option("--transpose", is_flag=True, help="The grid has a row per year, not per cell."),
     click.option("--scratch", metavar="DIR", help="Where --transpose may unpack rows. [default: the temporary folder]"),
 )

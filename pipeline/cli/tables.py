@@ -110,7 +110,7 @@ def show_columns(report: dict[str, Any]) -> None:
         console.print("Too many columns to show. If a row is a year, use --transpose.")
     if not columns:
         return
-    counts = ["nan", *["infinite"] * any(column["infinite"] for column in columns)]
+    counts = ["nan", "zeros", *["infinite"] * any(column["infinite"] for column in columns)]
     cells = (
         [
             column["name"],
@@ -120,9 +120,29 @@ def show_columns(report: dict[str, Any]) -> None:
         ]
         for column in columns[:_MOST_COLUMNS]
     )
-    _print(console, ["column", *["NaN", "inf"][: len(counts)], "min", "max", "mean", "histogram"], cells)
+    _print(console, ["column", *["NaN", "zeros", "inf"][: len(counts)], "min", "max", "mean", "histogram"], cells)
     if len(columns) > _MOST_COLUMNS:
         console.print(f"... and {counted(len(columns) - _MOST_COLUMNS, 'more column')} (--json lists all)")
+    if report["zeros_stand_apart"]:
+        advice = "If they stand for missing values, read with --missing 0."
+        console.print(f"\nExact zeros stand far from the other values. {advice}", soft_wrap=True)
+
+
+def show_datasets(report: dict[str, Any]) -> None:
+    console = _console()
+    read = [entry for entry in report["datasets"] if "error" not in entry]
+    console.print(f"Folder: {counted(len(read), 'dataset')}\n")
+    rows = (
+        [
+            entry["name"],
+            *(f"{size:,}" for size in entry["shape"]),
+            ", with ".join([entry["element"], *entry["id_columns"]]),
+        ]
+        for entry in read
+    )
+    _print(console, ["name", "rows", "columns", "element"], rows)
+    for entry in (entry for entry in report["datasets"] if "error" in entry):
+        console.print(printable(f"Not read: {entry['name']}: {entry['error']}"), soft_wrap=True)
 
 
 def _histogram(bins: list[int], ascii_only: bool) -> str:

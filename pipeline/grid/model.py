@@ -4,24 +4,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import methodcaller
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.arrays import Array
+from pipeline.formats.geotiff.georeference import Georeference
 from pipeline.scheduling import running
 from pipeline.storage.listing import Root
 
 MAX_COLUMNS = 100_000
 BLOCK_BYTES = 32_000_000  # not a power of two, or a block's columns would compete for the same cache lines
-ID_TYPES = {"index": np.dtype(np.int64), "label": np.dtype(np.float64), "row": np.dtype(np.int64)}
+ID_TYPES = {"index": pa.int64(), "row": pa.int64(), "label": pa.float64(), "x": pa.float64(), "y": pa.float64()}
+
+_WIDE_ROWS, _WIDE_BYTES = 1000, 10 * BLOCK_BYTES
 
 
 class Block(NamedTuple):
-    """Consecutive rows. `values` is float64 with a row for each column, as Parquet and pandas want it."""
+    """Consecutive rows. `values` is float64 with a row for each column, as Parquet and pandas want it.
+
+    `ids` has the columns that are not values. They are NumPy arrays, or Arrow's if Parquet may have put nulls in them.
+    """
 
     values: Array
-    ids: dict[str, Array]
+    ids: dict[str, Any]
 
     @property
     def rows(self) -> int:
@@ -29,11 +36,13 @@ class Block(NamedTuple):
 
 
 def rows_per_block(width: int, blocksize: int | None = None) -> int:
-    return max((blocksize or BLOCK_BYTES) // (8 * max(width, 1)), 1)
+    """A column of a block has a fixed cost in Arrow and Parquet, so by default a wide grid gets larger blocks."""
+    row_bytes = 8 * max(width, 1)
+    return max((blocksize or min(max(BLOCK_BYTES, _WIDE_ROWS * row_bytes), _WIDE_BYTES)) // row_bytes, 1)
 
 
 class Partition(ABC):
-    """The rows that one task reads. `rows` is None until they are counted, and from then on they are one block."""
+    """The rows that one task reads. `rows` is None until they are counted."""
 
     rows: int | None
 
@@ -55,9 +64,11 @@ class Grid:
     element: str
     codec: str = "none"
     files: int = 1
-    is_integer: bool = False  # one column of integers, which the id `index` gives exactly
-    ids: dict[str, np.dtype] = field(default_factory=dict)
+    dtype: str = "float64"  # of the values as stored
+    ids: dict[str, pa.DataType] = field(default_factory=dict)
     names: Sequence[str] | None = None
+    is_index: bool = False  # one column of integers, which the id `index` gives exactly
+    georeference: Georeference | None = None  # of the cells that `index` counts
     roots: Sequence[Root] = ()
 
     def __str__(self) -> str:
@@ -80,6 +91,10 @@ class Grid:
     def blocks(self, partition: Partition) -> Iterator[Block]:
         return partition.blocks(self.positions or (), list(self.ids))
 
+    def read(self, partition: Partition) -> Block:
+        """All the rows of a counted partition."""
+        return join(list(self.blocks(partition)))
+
     def counted(self) -> "Grid":
         if all(partition.rows is not None for partition in self.partitions):
             return self
@@ -91,6 +106,17 @@ class Grid:
         known = dict(zip(self.names or (), self.positions or range(self.width), strict=True))
         names, ids = [name for name in wanted if name in known], {n: self.ids[n] for n in wanted if n in self.ids}
         return replace(self, positions=[known[name] for name in names], names=names, ids=ids)
+
+
+def join(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    columns = {name: [block.ids[name] for block in blocks] for name in blocks[0].ids}
+    ids = {
+        name: (np.concatenate if isinstance(own[0], np.ndarray) else pa.concat_arrays)(own)
+        for name, own in columns.items()
+    }
+    return Block(np.hstack([block.values for block in blocks]), ids)
 
 
 def take(values: Array, positions: Sequence[int]) -> Array:

@@ -1,7 +1,6 @@
 """What `vecpipe inspect` reports. This module tells what kind of data a path holds."""
 
-from pipeline.formats import npy
-from pipeline.formats.objectfile import header
+from pipeline.formats import geotiff, npy, objectfile
 from pipeline.storage import parquet
 from pipeline.storage.listing import Paths, find_roots, first_file
 from pipeline.storage.places import StorageOptions
@@ -13,7 +12,9 @@ def kind_of(paths: Paths, storage_options: StorageOptions) -> str:
     """By the content of the first file."""
     file = next(filter(None, map(first_file, find_roots(paths, storage_options))), None)
     head = file.read(0, 64) if file else b""
-    if head.startswith(npy.MAGIC) or (head.startswith(header.MAGIC) and b"org." in head[4:10]):
+    if head.startswith(npy.MAGIC) or (head.startswith(objectfile.MAGIC) and b"org." in head[4:10]):
+        return GRID
+    if geotiff.MAGIC.match(head) or (file and file.place.name.lower().endswith((".tif", ".tiff", ".tfw", ".prj"))):
         return GRID
     if (
         file

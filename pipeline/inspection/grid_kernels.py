@@ -11,18 +11,24 @@ HALF_BITS = 31
 
 @kernel
 def measure_ranges(columns: Array, ranges: Array, counts: Array) -> None:
-    """Widen each range (lowest, highest) to the finite values, and add to the counts (NaN, infinite)."""
+    """Widen each range (lowest, highest, nearest to 0 but not 0) to the finite values, and add to the counts.
+
+    Those are of NaN, of infinities and of zeros.
+    """
     for column in range(len(columns)):
-        lowest, highest = ranges[column, 0], ranges[column, 1]
-        nans = infinities = 0
+        lowest, highest, nearest = ranges[column, 0], ranges[column, 1], ranges[column, 2]
+        nans = infinities = zeros = 0
         for value in columns[column]:
             nans += value != value
             infinities += abs(value) == inf
+            zeros += value == 0
             if abs(value) < inf:
                 lowest, highest = min(lowest, value), max(highest, value)
-        ranges[column, 0], ranges[column, 1] = lowest, highest
+                nearest = min(nearest, abs(value) if value else inf)
+        ranges[column, 0], ranges[column, 1], ranges[column, 2] = lowest, highest, nearest
         counts[column, 0] += nans
         counts[column, 1] += infinities
+        counts[column, 2] += zeros
 
 
 @kernel

@@ -15,7 +15,7 @@ from pipeline.storage import markers
 from pipeline.storage.files import File
 from pipeline.storage.places import UNREADABLE, Entry, PathLike, Place, StorageOptions, locate
 
-Paths: TypeAlias = PathLike | Iterable[PathLike]
+Paths: TypeAlias = PathLike | Iterable["PathLike | Root"]
 Positions: TypeAlias = frozenset[int]  # how many of a pattern's names a path may have matched so far
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -157,7 +157,7 @@ def find_roots(paths: Paths, storage_options: StorageOptions) -> list[Root]:
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given:
         raise OptionError("no input path was given")
-    return [_find_root(locate(path, storage_options)) for path in given]
+    return [path if isinstance(path, Root) else _find_root(locate(path, storage_options)) for path in given]
 
 
 def _find_root(named: Place) -> Root:

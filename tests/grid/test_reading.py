@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +22,8 @@ def test_every_file_that_spark_wrote_is_read_exactly(name):
     for blocksize in (None, 1000):
         grid = pipeline.read_grid(SPARK / name, blocksize=blocksize)
         assert grid.shape == expected.shape and same_bits(grid.compute(), expected)
-    assert same_bits(pipeline.read_grid(SPARK / name, transpose=True, blocksize=9000).compute(), expected.T)
+    order = slice(None) if "labeled" in name or expected_ids(name) is None else np.argsort(expected_ids(name))
+    assert same_bits(pipeline.read_grid(SPARK / name, transpose=True, blocksize=9000).compute(), expected[order].T)
 
 
 @pytest.mark.parametrize("name", [name for name in GRIDS if expected_ids(name) is not None])
@@ -73,6 +75,23 @@ def test_years_by_cells_in_records_too_large_to_hold(tmp_path, monkeypatch, code
     path = java.write_part(tmp_path / "grid/part-00000", rows, codec, blocks).parent
     assert same_bits(pipeline.read_grid(path, transpose=True, blocksize="1MB").compute(), years.T)
     assert same_bits(pipeline.read_grid(path, blocksize="1MB").compute(), years)
+
+
+def test_rows_keyed_by_year_become_columns_in_order(tmp_path):
+    frame = pipeline.read_grid_frame(SPARK / "keyed_years", transpose=True, select=[1984, 1981]).compute()
+    assert list(frame) == ["1984", "1981"] and same_bits(frame.to_numpy(), VALUES[:, [4, 1]])
+    path = java.write_part(tmp_path / "part-00000", [java.pair(java.boxed(1980), java.dense([1]))] * 2)
+    with pytest.raises(pipeline.FormatError, match="2 rows have the key 1980"):
+        pipeline.read_grid(path, transpose=True)
+
+
+def test_a_missing_value_becomes_nan(tmp_path):
+    zeros = expected_grid("pheno_transposed")
+    assert same_bits(
+        pipeline.read_grid(SPARK / "pheno_transposed", missing=0).compute(), np.where(zeros, zeros, np.nan)
+    )
+    np.save(tmp_path / "single.npy", np.float32([-999.9, 2]))
+    assert same_bits(pipeline.read_grid(tmp_path / "single.npy", missing=-999.9).compute(), np.array([[np.nan], [2]]))
 
 
 def test_an_index_is_joined_by_position_across_other_partitions(tmp_path):
@@ -144,6 +163,9 @@ def test_a_dataframe_reads_only_the_columns_that_are_used(tmp_path):
         frame["b"].compute()
 
 
-def test_the_output_of_format_version_1_opens():
-    folder = SPARK.parent / "version1/grid"
-    assert same_bits(pipeline.read_grid_frame(folder).compute().to_numpy(), stored_grid(folder))
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_output_of_each_format_version_opens(version):
+    folder = SPARK.parent / f"version{version}/grid"
+    frame = pipeline.read_grid_frame(folder, coordinates=version > 1).compute()
+    assert same_bits(frame[pq.read_table(folder).column_names].to_numpy(), stored_grid(folder))
+    assert version == 1 or frame[["index", "x", "y"]].iloc[1].tolist() == [1, 11.5, 49.5]

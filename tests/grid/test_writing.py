@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,13 +9,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import pipeline
 from pipeline.storage.publish import Staging
 from tests import object_files as java
-from tests.helpers import ROOT, SPARK, same_bits, stored_grid, tree
+from tests.helpers import ROOT, SPARK, same_bits, stored_grid, tree, vecpipe
 from tests.spark_fixtures import expected_grid, expected_ids
 
 VALUES = expected_grid("dense")
@@ -77,7 +79,7 @@ def test_rows_of_unknown_count_and_no_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("grid", "columns", "words"),
-    [(VALUES, range(35), "36 values, but 35"), (VALUES[0], None, "2-D"), (np.array([[2**53 + 1]]), None, "exact"),
+    [(VALUES, range(35), "36 values, but 35"), (VALUES[None], None, "2-D"),
      (pd.DataFrame({"a": ["x"]}), None, "real numbers")],
 )  # fmt: skip
 def test_what_cannot_be_written_exactly_is_refused(tmp_path, grid, columns, words):
@@ -133,3 +135,48 @@ main()
         arguments, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": ROOT}
     )
     assert done.returncode == 130 and "vecpipe-" in done.stdout and not [*(tmp_path / "scratch").iterdir()]
+
+
+def test_types_and_nulls_are_kept(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "id": [2**53 + 1, 2],
+            "single": np.float32([0.1, np.nan]),
+            "nullable": pd.array([None, 3], "Int16"),
+            "sparse": pd.arrays.SparseArray([0.0, 1.5], fill_value=0),
+            "flag": [True, False],
+        }
+    )
+    for nulls in (False, True):
+        pipeline.write_grid(frame, tmp_path / "out", nulls=nulls, overwrite=True)
+        table = pq.read_table(tmp_path / "out")
+        assert [*map(str, table.schema.types)] == ["int64", "float", "int16", "double", "double"]
+        assert [column.null_count for column in table.columns] == [0, nulls, 1, 0, 0]
+        assert [table[name].to_pylist() for name in ("id", "sparse", "flag")] == [[2**53 + 1, 2], [0, 1.5], [1, 0]]
+    for ids in (np.int32([4, 5]), da.from_array(np.int32([4, 5]), 1), pd.Series(np.int32([4, 5]))):
+        pipeline.write_grid(ids, tmp_path / "out", columns=["cluster"], overwrite=True)
+        assert pq.read_table(tmp_path / "out").equals(pa.table({"cluster": pa.array([4, 5], pa.int32())}))
+    pipeline.write_grid(np.ma.array([4, 5], mask=[True, False]), tmp_path / "out", overwrite=True)
+    assert pq.read_table(tmp_path / "out")["0"].to_pylist() == [None, 5]
+
+
+def test_a_wide_grid_has_few_row_groups(tmp_path):
+    java.write_part(tmp_path / "part-00000", [java.sparse(20_000, [row], [1]) for row in range(600)])
+    vecpipe("grid", tmp_path / "part-00000", tmp_path / "out")
+    assert pq.read_metadata(tmp_path / "out/part-00000.parquet").num_row_groups == 1
+    assert same_bits(pipeline.read_grid(tmp_path / "out").compute(), np.eye(600, 20_000))
+
+
+def test_r_reads_the_values_and_passes_over_nulls(require, tmp_path):
+    has_arrow = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(arrow)"]).returncode
+    require(has_arrow, "R with its arrow package is not installed")
+    frame = pipeline.read_grid_frame(SPARK / "dense", YEARS, row_number=True)
+    pipeline.write_grid(frame, tmp_path / "out", nulls=True)
+    script = """
+    grid <- as.matrix(as.data.frame(arrow::open_dataset("out")))
+    writeBin(as.vector(t(grid[order(grid[, "row"]), as.character(1980:2015)])), "values")
+    cat(sum(is.na(grid)), sum(is.nan(grid)))
+    """
+    printed = subprocess.check_output(["Rscript", "-e", script], cwd=tmp_path, text=True)
+    values = np.fromfile(tmp_path / "values").reshape(VALUES.shape)
+    assert printed == f"{np.isnan(VALUES).sum()} 0" and same_bits(np.where(np.isnan(values), np.nan, values), VALUES)

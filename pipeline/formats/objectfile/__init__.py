@@ -1,1 +1,3 @@
 """Spark object files: Hadoop SequenceFiles of serialized Java arrays."""
+
+MAGIC = b"SEQ"

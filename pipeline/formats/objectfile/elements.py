@@ -16,9 +16,8 @@ from pipeline.formats.objectfile.records import Records
 from pipeline.formats.raw import RawMatrix, exact_doubles
 from pipeline.storage.files import File
 
-_READABLE = (
-    "vecpipe reads vectors, Array[Double], Array[Float] and numbers, alone or in LabeledPoint, IndexedRow or a tuple"
-)
+_SPARK = "org.apache.spark."
+_READABLE = "vecpipe reads vectors, arrays of numbers and numbers, alone or in LabeledPoint, IndexedRow or a tuple"
 _CAUSES = {
     j.NOT_JAVA: "the record is not a serialized Java array: the part is corrupt, or is another kind of SequenceFile",
     j.BAD_RECORD: "the part is corrupt: the record's two lengths disagree",
@@ -31,33 +30,44 @@ _CAUSES = {
     j.TOO_MANY_OBJECTS: f"the record holds more than the limit of {j.MAX_OBJECTS:,} objects",
     j.TRAILING_BYTES: "the record is corrupt: bytes follow its last element",
     j.NULL_ROW: "a row is null, or holds a null",
-    j.BAD_TUPLE: "a tuple must be (Long, Double), or hold one vector with at most one integer and one real",
+    j.BAD_TUPLE: f"a tuple must hold up to {j.MAX_FIELDS} numbers, or a vector with at most one integer and one real",
     j.UNEQUAL_ARRAYS: "a sparse vector has unequal numbers of indices and values",
 }
-_SCALA_NAMES = {"[D": "Array[Double]", "[F": "Array[Float]", "[J": "Array[Long]", "[I": "Array[Int]"}
-_SCALA_NAMES["scala.Tuple2$mcJD$sp"] = "(Long, Double)"
+_SCALA_NAMES = {j.INT: "Int", j.LONG: "Long", j.FLOAT: "Float", j.DOUBLE: "Double", j.VECTOR: "a vector"}
+_DTYPES = {j.INT: ">i4", j.LONG: ">i8", j.FLOAT: ">f4", j.DOUBLE: ">f8"}
 
 
 class ElementType(NamedTuple):
-    """What each element of an RDD holds, and how many values that makes. Zeros mean that none has been seen."""
+    """What each element of an RDD holds (see `SHAPE`), and its vector's size. Zeros mean that none has been seen."""
 
     shape: int = 0
-    width: int = 0
+    size: int = 0
 
     def __str__(self) -> str:
-        parts = {j.HAS_VECTOR: "a vector", j.HAS_INTEGER: "an integer", j.HAS_REAL: "a real"}
-        return " with ".join(name for bit, name in parts.items() if self.shape & bit)
+        names = ", ".join(_SCALA_NAMES.get(item, "") for item in self.items)
+        return f"({names})" if len(self.items) > 1 else names
 
     @property
-    def is_integer(self) -> bool:
-        return self.shape == j.HAS_INTEGER
+    def items(self) -> list[int]:
+        return [int(digit) for digit in f"{self.shape:o}"]
 
     @property
-    def ids(self) -> tuple[str, ...]:
-        """The columns that a wrapper adds."""
-        has_index = self.shape & j.HAS_INTEGER and not self.is_integer
-        has_label = self.shape & j.HAS_REAL and self.shape & j.HAS_VECTOR
-        return ("index",) * bool(has_index) + ("label",) * bool(has_label)
+    def has_vector(self) -> bool:
+        return j.VECTOR in self.items
+
+    @property
+    def numbers(self) -> list[str]:
+        """What each number outside the vector would be as an id."""
+        return ["index" if item <= j.LONG else "label" for item in self.items if item != j.VECTOR]
+
+    @property
+    def ids(self) -> list[str]:
+        """The numbers that identify a row: those beside a vector, or the key in a pair of an integer and a real."""
+        return sorted(self.numbers) if self.has_vector else ["index"] if self.numbers == ["index", "label"] else []
+
+    @property
+    def width(self) -> int:
+        return self.size if self.has_vector else len(self.numbers) - len(self.ids)
 
 
 @dataclass
@@ -76,45 +86,51 @@ class Elements:
     def __getitem__(self, rows: slice) -> "Elements":
         return replace(self, table=self.table[rows], first=self.first + rows.start)
 
-    def ids(self) -> dict[str, Array]:
-        """Each element's integer as `index` and its real as `label`, whether or not `type` says that it has them."""
-        return {"index": self.table[:, j.INTEGER], "label": self.table[:, j.REAL].view(np.float64)}
+    def numbers(self, position: int) -> Array:
+        """One of each element's numbers outside its vector, as int64 or float64."""
+        bits = self.table[:, j.NUMBERS + position]
+        return bits if self.type.numbers[position] == "index" else bits.view(np.float64)
+
+    def id(self, name: str) -> Array:
+        return self.numbers(self.type.numbers.index(name))
 
     def decode(self, columns: Array, first: int) -> None:
         """Put the values of element r into `columns[:, first + r]`."""
-        if not self.type.shape & j.HAS_VECTOR:
-            numbers = self.ids()["index" if self.type.is_integer else "label"]
-            columns[0, first : first + len(self)] = exact_doubles(numbers, str(self.file), self.records.start)
+        if not self.type.has_vector:
+            for position, column in enumerate(columns, len(self.type.ids)):
+                column[first:][: len(self)] = exact_doubles(self.numbers(position), str(self.file), self.records.start)
             return
-        status, row, index = fill_columns(self.records.data, self.table, columns, first)
+        if (self.table[:, j.STORED] < self.type.size).any():
+            columns[:, first : first + len(self)] = 0
+        status, row, number = fill_columns(self.records.data, self.table, columns, first)
         self.records.forget_pages()
         if status != j.OK:
-            problem = "is repeated" if status == j.REPEATED_INDEX else f"is out of range for its size, {len(columns)}"
-            cause = f"a sparse vector's index {index} {problem}"
-            raise _error(self.file, self.records, self.table[row, j.PLACE], cause)
+            causes = {
+                j.REPEATED_INDEX: f"a sparse vector's index {number} is repeated",
+                j.INDEX_OUT_OF_RANGE: f"a sparse vector's index {number} is out of range for its size, {len(columns)}",
+                j.INEXACT: f"the integer {number} has no exact double",
+            }
+            raise _error(self.file, self.records, self.table[row, j.PLACE], causes[status])
 
     def in_place(self) -> list[RawMatrix]:
         """Where each element's values lie in the file. Empty unless all are dense vectors, and not compressed."""
         offset, is_dense = self.records.data_offset, (self.table[:, j.INDICES_AT] == j.NO_INDICES).all()
-        if offset is None or not self.type.shape & j.HAS_VECTOR or not is_dense:
+        if offset is None or not self.type.has_vector or not is_dense:
             return []
-        places = self.table[:, [j.VALUES_AT, j.ITEM_BYTES]].tolist()
-        return [RawMatrix(self.file, offset + start, 1, self.type.width, f">f{size}") for start, size in places]
+        places = self.table[:, [j.VALUES_AT, j.ITEM]].tolist()
+        return [RawMatrix(self.file, offset + start, 1, self.type.width, _DTYPES[item]) for start, item in places]
 
-    def describe(self) -> str:
-        """The classes in the first record, such as `Tuple2 of Long, mllib.linalg.DenseVector`."""
+    def describe(self) -> tuple[str, str]:
+        """The first element's type, such as `(Long, mllib.linalg.DenseVector)`, and its values' dtype."""
         start, stop = self.records.bounds[0].tolist()
         head = self.records.data[start : min(stop, start + (1 << 16))].tobytes()
-        places = {name: head.find(b"r" + len(name).to_bytes(2) + name.encode()) for name in java_classes.KNOWN}
-        batch, *names = sorted((name for name, place in places.items() if place >= 0), key=places.__getitem__)
-        if not names:
-            return _SCALA_NAMES[batch].removeprefix("Array[").removesuffix("]")
-        hidden = {"java.lang.Number", "[I", *(["[D"] if any("Vector" in name for name in names) else [])}
-        if "scala.Tuple2$mcJD$sp" in names:
-            hidden.add("scala.Tuple2")
-        packages = re.compile(r"^(org\.apache\.spark|java\.lang|scala)\.")
-        first, *rest = (_SCALA_NAMES.get(name) or packages.sub("", name) for name in names if name not in hidden)
-        return f"{first} of {', '.join(rest)}" if rest and "Vector" not in first else ", ".join([first, *rest])
+        places = {name: head.find(b"r" + len(name).to_bytes(2) + name.encode()) for name in java_classes.CLASSES}
+        found = sorted((name for name, place in places.items() if place >= 0), key=places.__getitem__)
+        names = [name.removeprefix(_SPARK) for name in found if name.startswith(_SPARK)]
+        vectors, item = [name for name in names if name.endswith("Vector")], int(self.table[0, j.ITEM])
+        described = str(self.type).replace("a vector", " or ".join(vectors) or f"Array[{_SCALA_NAMES.get(item)}]")
+        wrapper = "".join(f"{name} " for name in names if name not in vectors)
+        return wrapper + described, _DTYPES[item or self.type.items[-1]]
 
 
 def find_elements(file: File, batches: Iterator[Records], expected: ElementType) -> Iterator[Elements]:
@@ -127,13 +143,16 @@ def find_elements(file: File, batches: Iterator[Records], expected: ElementType)
         bounds, first = records.bounds, 0
         while len(bounds):
             status, position, done, count = find_rows(records.data, bounds, agreed, nodes, stack, table)
+            element = ElementType(*agreed.tolist())
+            if len(set(element.ids)) < len(element.ids):
+                raise _error(file, records, table[0, j.PLACE], _CAUSES[j.BAD_TUPLE])
             if count:
-                yield Elements(file, records, ElementType(*agreed.tolist()), table[:count], first)
+                yield Elements(file, records, element, table[:count], first)
             if status not in (j.OK, j.FULL):
                 row = table[min(count, len(table) - 1)]
                 found = ElementType(int(row[j.SHAPE]), int(row[j.WIDTH]))
                 at_fault = records.data[position : position + 300].tobytes()
-                raise _error(file, records, position, _cause(status, at_fault, found, ElementType(*agreed.tolist())))
+                raise _error(file, records, position, _cause(status, at_fault, found, element))
             bounds, first = bounds[done:], first + count
 
 
@@ -148,11 +167,13 @@ def _cause(status: int, at_fault: bytes, found: ElementType, expected: ElementTy
         if name in ("[B", "[[B"):
             return "the RDD holds byte arrays, as a pickled RDD (saveAsPickleFile) does; vecpipe never unpickles"
         name = re.sub(r"^\[L(.*);$", r"\1", name)
-        return f"{'unknown fields in the class' if name in java_classes.KNOWN else 'unknown class'} {name}; {_READABLE}"
+        return (
+            f"{'unknown fields in the class' if name in java_classes.CLASSES else 'unknown class'} {name}; {_READABLE}"
+        )
     causes = _CAUSES | {
         j.BAD_LENGTH: f"an array claims {int.from_bytes(at_fault[:4], signed=True):,} elements, too many to fit",
-        j.TOO_WIDE: f"a vector has size {found.width:,}, and the limit is {j.MAX_WIDTH:,}",
-        j.RAGGED: f"ragged rows: this one has {found.width} values, and the first has {expected.width}",
+        j.TOO_WIDE: f"a vector has size {found.size:,}, and the limit is {j.MAX_WIDTH:,}",
+        j.RAGGED: f"ragged rows: this one has {found.size} values, and the first has {expected.size}",
         j.OTHER_SHAPE: f"this row is {found}, and the first is {expected}",
     }
     return causes[status]

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
+from pipeline.formats.objectfile import MAGIC
 from pipeline.formats.objectfile.checksums import CheckedReader
-
-MAGIC = b"SEQ"
 
 _VERSION = 6
 _KEY, _VALUE = "org.apache.hadoop.io.NullWritable", "org.apache.hadoop.io.BytesWritable"

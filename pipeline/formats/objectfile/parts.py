@@ -35,15 +35,15 @@ class ObjectFile:
             yield from find_elements(self.file, (reader.between if exact else reader.in_range)(start, stop), expected)
 
 
-def first_element(parts: list[ObjectFile]) -> tuple[ElementType, str, str]:
-    """The type of an RDD's first element, that type in words, and the codec."""
+def first_element(parts: list[ObjectFile]) -> tuple[ElementType, str, str, str]:
+    """The type of an RDD's first element, that type in words, the dtype of its values, and the codec."""
     codec = "none"
     for part in parts:
         with part.open() as reader:
             codec = reader.header.describe_codec()
             for found in find_elements(part.file, reader.in_range(0, part.file.size), ElementType()):
-                return found.type, found.describe(), codec
-    return ElementType(), "nothing (an empty RDD)", codec
+                return found.type, *found.describe(), codec
+    return ElementType(), "nothing (an empty RDD)", "float64", codec
 
 
 def find_parts(listing: Listing) -> list[ObjectFile]:

@@ -1,14 +1,18 @@
 """A counted grid as a Dask array or dataframe, with a task for each partition."""
 
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from dask.task_spec import Task
 from dask.tokenize import tokenize
 
 from pipeline.arrays import Array
 from pipeline.grid.model import Block, Grid, Partition
+
+GEOREFERENCE = "georeference"  # in a pandas dataframe's `attrs`
 
 
 def to_array(grid: Grid) -> Any:
@@ -16,21 +20,20 @@ def to_array(grid: Grid) -> Any:
 
     if not grid.partitions:
         return dask.array.empty((0, grid.width))
-    name, reader = f"read-grid-{tokenize(grid)}", grid.reader
+    name, reader = f"read-grid-{tokenize(grid)}", replace(grid.reader, ids={})
     tasks = (Task((name, number, 0), _values, reader, partition) for number, partition in enumerate(grid.partitions))
     chunks = tuple(grid.sizes), (grid.width,)
     return dask.array.Array({task.key: task for task in tasks}, name, chunks, meta=np.empty((0, 0)))
 
 
 def _values(grid: Grid, partition: Partition) -> Array:
-    (block,) = grid.blocks(partition)
-    return block.values.T
+    return grid.read(partition).values.T
 
 
 def to_dataframe(grid: Grid) -> Any:
     import dask.dataframe
 
-    nothing = Block(np.empty((grid.width, 0)), {name: np.empty(0, dtype) for name, dtype in grid.ids.items()})
+    nothing = Block(np.empty((grid.width, 0)), {name: pa.array([], kind) for name, kind in grid.ids.items()})
     meta = _to_pandas(grid, nothing, 0)
     if not grid.partitions:
         return dask.dataframe.from_pandas(meta, npartitions=1)
@@ -42,8 +45,7 @@ def to_dataframe(grid: Grid) -> Any:
 def _frame(partition: Partition, first: int, grid: Grid, columns: list[str] | None = None) -> Any:
     """Dask passes `columns` when it needs only some."""
     grid = grid if columns is None else grid.only(columns)
-    (block,) = grid.blocks(partition)
-    frame = _to_pandas(grid, block, first)
+    frame = _to_pandas(grid, grid.read(partition), first)
     return frame if columns is None else frame[columns]
 
 
@@ -52,5 +54,8 @@ def _to_pandas(grid: Grid, block: Block, first: int) -> Any:
 
     frame = pd.DataFrame(block.values.T, pd.RangeIndex(first, first + block.rows), grid.names, copy=False)
     for position, name in enumerate(grid.ids):
-        frame.insert(position, name, block.ids[name])
+        column = block.ids[name]
+        frame.insert(position, name, column if isinstance(column, np.ndarray) else column.to_pandas().array)
+    if grid.georeference:  # so that it outlasts `compute`
+        frame.attrs[GEOREFERENCE] = grid.georeference._asdict()
     return frame

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import arrays
+from pipeline.formats.geotiff.georeference import Georeference
 from pipeline.grid.model import ID_TYPES
 from pipeline.scheduling.writing import Output
 from pipeline.storage import parquet
@@ -17,6 +19,8 @@ from pipeline.storage.outputs import Part, part_name
 from pipeline.storage.publish import Staging
 
 RowGroups = Callable[[Any], Iterable[Sequence[Any]]]  # for an item, each row group's columns
+
+_FEWEST_FOR_DICTIONARY = 1000  # rows; with fewer, setting one up costs more than it saves
 
 
 class GridWritten(NamedTuple):
@@ -28,47 +32,78 @@ class GridWritten(NamedTuple):
     bytes: int
 
 
-def write_parquet(
-    items: Sequence[Any], row_groups: RowGroups, types: dict[str, np.dtype], output: Output
-) -> GridWritten:
-    schema = pa.schema([(name, pa.from_numpy_dtype(dtype)) for name, dtype in types.items()])
-    write = partial(_write_part, output.staged, schema, max(len(items), 1))
-    output.write(partial(_write_item, write, row_groups), items, lambda item: deque(row_groups(item), maxlen=0))
+@dataclass(frozen=True)
+class Layout:
+    """What every part of an output has in common. With `nulls`, NaN is written as null."""
+
+    schema: pa.Schema
+    georeference: Georeference | None
+    nulls: bool
+
+
+def write_parquet(items: Sequence[Any], row_groups: RowGroups, layout: Layout, output: Output) -> GridWritten:
+    write = partial(_write_item, output.staged, layout, row_groups, len(items))
+    output.write(write, items, lambda item: deque(row_groups(item), maxlen=0))
     if not output.parts:
-        output.parts.append(write(0, []))
-    return GridWritten(str(output.target), sum(part.rows for part in output.parts), len(schema), output.size)
+        output.parts.append(_write_part(output.staged, layout, 1, 0, [], []))
+    return GridWritten(str(output.target), sum(part.rows for part in output.parts), len(layout.schema), output.size)
 
 
-def _write_item(write: Callable[..., Part], row_groups: RowGroups, number: int, item: Any) -> list[Part]:
+def _write_item(
+    staged: Staging, layout: Layout, row_groups: RowGroups, parts: int, number: int, item: Any
+) -> list[Part]:
     """A partition with no rows gets no file."""
-    groups = (columns for columns in row_groups(item) if not columns or len(columns[0]))
-    return [write(number, chain([first], groups)) for first in islice(groups, 1)]
+    tables = filter(len, map(partial(_to_table, layout), row_groups(item)))
+    if not (held := deque(islice(tables, 1))):
+        return []
+    first = (held.pop() for _ in range(1))  # so that nothing keeps it once it is written
+    return [_write_part(staged, layout, parts, number, chain(first, tables), _repetitive(held[0]))]
 
 
-def _write_part(staged: Staging, schema: pa.Schema, parts: int, number: int, groups: Iterable[Sequence[Any]]) -> Part:
+def _write_part(
+    staged: Staging, layout: Layout, parts: int, number: int, tables: Iterable[pa.Table], dictionary: list[str]
+) -> Part:
     sizes = []
 
-    def to_table(columns: Sequence[Any]) -> pa.Table:
-        """The schema casts each column safely, so an integer that a double cannot hold is refused."""
-        if not columns:
-            raise ValueError("the rows have no values, and Parquet cannot hold rows without columns")
-        sizes.append(len(columns[0]))
-        converted = [arrays.to_arrow(own) if isinstance(own, np.ndarray) else own for own in columns]
-        return pa.Table.from_arrays(converted, schema=schema)
+    def counted(table: pa.Table) -> pa.Table:
+        sizes.append(table.num_rows)
+        return table
 
-    tables = map(to_table, groups)
-    first = next(tables, pa.Table.from_batches([], schema))
-    ids = [name for name in schema.names if name in ID_TYPES]
     footer, name = {"layout": "grid", "part": number}, part_name(number, parts, parquet.SUFFIX)
+    footer |= {"georeference": layout.georeference._asdict()} if layout.georeference else {}
+    ids = [name for name in layout.schema.names if name in ID_TYPES]
     content, checksum = parquet.encode(
-        chain([first], tables), schema, footer, dictionary=_repetitive(first), statistics=ids
+        map(counted, tables), layout.schema, footer, dictionary=dictionary, statistics=ids
     )
     return Part(name, staged.write(name, [content]), sum(sizes), checksum)
 
 
+def _to_table(layout: Layout, columns: Sequence[Any]) -> pa.Table:
+    """The schema casts each column safely, so an integer that a double cannot hold is refused."""
+    if not columns:
+        raise ValueError("the rows have no values, and Parquet cannot hold rows without columns")
+    return pa.Table.from_arrays([_to_arrow(column, layout.nulls) for column in columns], schema=layout.schema)
+
+
+def _to_arrow(column: Any, nulls: bool) -> pa.Array:
+    if isinstance(column, np.ndarray):
+        return arrays.to_arrow(column, column == column if nulls and column.dtype.kind == "f" else None)
+    if nulls and pa.types.is_floating(column.type):
+        return _to_arrow(column.to_numpy(zero_copy_only=False), nulls)
+    return column
+
+
 def _repetitive(table: pa.Table) -> list[str]:
-    """The columns of values, if some that stand for them all have few distinct ones."""
-    names = [name for name in table.schema.names if name not in ID_TYPES]
-    samples = names[:: max(len(names) // 4, 1)] if table.num_rows else []
-    votes = [parquet.is_repetitive(arrays.numbers(table[name])) for name in samples]
-    return names if 2 * sum(votes) > len(votes) else []
+    """The columns that get a dictionary. A few columns of each type of number stand for the rest."""
+    by_type: dict[pa.DataType, list[str]] = {}
+    for name, kind in zip(table.schema.names, table.schema.types, strict=True):
+        by_type.setdefault(kind, []).append(name)
+    chosen: list[str] = []
+    for kind, names in by_type.items() if table.num_rows >= _FEWEST_FOR_DICTIONARY else ():
+        values = [name for name in names if name not in ID_TYPES]
+        is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind)
+        for group in [values] + [[name] for name in ("label", "x", "y") if name in names]:
+            samples = (table[name] for name in group[:: max(len(group) // 4, 1)])
+            votes = [not is_number or parquet.is_repetitive(arrays.numbers(sample)) for sample in samples]
+            chosen += group if 2 * sum(votes) > len(votes) else []
+    return chosen

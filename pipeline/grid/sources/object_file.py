@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.formats.objectfile.elements import Elements, ElementType
-from pipeline.formats.objectfile.parts import ObjectFile, first_element
+from pipeline.formats.objectfile.parts import ObjectFile, find_parts, first_element
 from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block, take
 from pipeline.scheduling import planning, running
 from pipeline.storage import ranges
+from pipeline.storage.listing import Listing
 
+_INDEX_ROWS = 250_000  # few, since each partition of a grid reads those of its index that it overlaps
 _USUAL_RATIO = 4  # of inflated to compressed size
 
 
@@ -55,10 +57,10 @@ class RecordRange(Partition):
         for start, found in self._cut(lambda _: size):
             if start == 0:
                 values = np.empty((self.type.width if positions else 0, size))
-                own = {name: np.empty(size, ID_TYPES[name]) for name in ids}
+                own = {name: np.empty(size, ID_TYPES[name].to_pandas_dtype()) for name in ids}
             stop = start + len(found)
             for name in ids:
-                own[name][start:stop] = found.ids()[name]
+                own[name][start:stop] = found.id(name)
             if positions:
                 found.decode(values, start)
             if stop == size:
@@ -67,9 +69,11 @@ class RecordRange(Partition):
             yield filled()
 
     def counted(self) -> list["RecordRange"]:
+        width = self.type.width
+        usual = max(rows_per_block(width, 2 * BLOCK_BYTES), rows_per_block(width)) if width > 1 else _INDEX_ROWS
+
         def size_for(found: Elements) -> int:  # never less than its records, which must be read whole
-            usual = 2 * BLOCK_BYTES if self.type.width > 1 else BLOCK_BYTES // 16  # small, to be joined as an index
-            return rows_per_block(self.type.width, max(usual, len(found.records.data)))
+            return max(usual, rows_per_block(width, len(found.records.data)))
 
         counted: list[RecordRange] = []
         for start, found in self._cut(size_for):
@@ -79,14 +83,28 @@ class RecordRange(Partition):
         return counted
 
 
-def open_object_file(parts: list[ObjectFile], blocksize: int | None) -> Grid:
-    ((element, described, codec),) = running.run(first_element, [parts], "opening")
+def open_object_file(listings: list[Listing], blocksize: int | None) -> Grid:
+    parts = [part for listing in listings for part in find_parts(listing)]
+    ((element, described, dtype, codec),) = running.run(first_element, [parts], "opening")
     if not element.shape:
         return Grid([], None, described, codec, len(parts))
     ratio = 1 if codec == "none" else _USUAL_RATIO
-    size = blocksize or planning.default_blocksize(ratio * sum(part.file.size for part in parts)) // ratio
+    usual = planning.default_blocksize(ratio * sum(part.file.size for part in parts))
+    block_bytes = 8 * element.width * rows_per_block(element.width)
+    size = (
+        blocksize or (block_bytes if block_bytes > BLOCK_BYTES else usual) // ratio
+    )  # a wide grid's blocks are larger
     partitions = [
         RecordRange(part, element, own.start, own.stop) for part in parts for own in ranges.split(part.file, 0, size)
     ]
     ids = {name: ID_TYPES[name] for name in element.ids}
-    return Grid(partitions, range(element.width), described, codec, len(parts), element.is_integer, ids)
+    return Grid(
+        partitions,
+        range(element.width),
+        described,
+        codec,
+        len(parts),
+        dtype,
+        ids,
+        is_index=element.numbers == ["index"] and not element.ids,
+    )

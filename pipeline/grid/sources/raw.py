@@ -53,9 +53,10 @@ def open_npy(file: File, transpose: bool, blocksize: int | None) -> Grid:
     matrix, is_transposed = npy.read_header(file)
     element = f"NumPy {np.dtype(matrix.dtype).name}"
     if is_transposed != transpose:
-        return Grid(by_columns([matrix], blocksize), range(matrix.rows), element)
+        return Grid(by_columns([matrix], blocksize), range(matrix.rows), element, dtype=matrix.dtype)
     partitions = [_ByRows(matrix, *rows) for rows in _row_ranges(matrix.rows, matrix.width, blocksize)]
-    return Grid(partitions, range(matrix.width), element, is_integer="int" in element and matrix.width == 1)
+    is_index = "int" in element and matrix.width == 1
+    return Grid(partitions, range(matrix.width), element, dtype=matrix.dtype, is_index=is_index)
 
 
 def by_columns(matrices: list[RawMatrix], blocksize: int | None) -> list[Partition]:

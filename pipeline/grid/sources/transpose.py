@@ -4,13 +4,14 @@ One pass checks it and notes where each row lies. A dense, uncompressed row is l
 time; any other is first written out in full to a scratch folder.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from pipeline.errors import FormatError
 from pipeline.formats.objectfile.elements import Elements
 from pipeline.formats.raw import RawMatrix
 from pipeline.grid.model import Grid, rows_per_block
@@ -24,26 +25,36 @@ from pipeline.storage.places import Place
 
 
 def transposed(grid: Grid, blocksize: int | None, scratch: Place) -> Grid:
+    """Rows with an integer key become columns in the order of their keys, which name them."""
     check = partial(_check, grid.reader)
     found = running.run_numbered(partial(_locate, scratch), grid.partitions, "transposing", check)
-    matrices = [matrix for own in found for matrix in own]
+    matrices, keys = [matrix for own, _ in found for matrix in own], [key for _, own in found for key in own]
     if not any(matrix.file.place.parent.parent == scratch for matrix in matrices):
         staging.discard(scratch)
-    width = sum(matrix.rows for matrix in matrices)
-    return replace(grid, partitions=raw.by_columns(matrices, blocksize), positions=range(width), ids={})
+    partitions, width = raw.by_columns(matrices, blocksize), sum(matrix.rows for matrix in matrices)
+    grid = replace(grid, partitions=partitions, positions=range(width), ids={}, is_index=False)
+    if not keys:
+        return grid
+    for key, count in Counter(keys).most_common(1):
+        if count > 1:
+            raise FormatError(str(grid), None, f"{count} rows have the key {key}, so it cannot name a column")
+    return replace(grid, positions=np.argsort(keys).tolist(), names=[str(key) for key in sorted(keys)])
 
 
 def _check(grid: Grid, partition: RecordRange) -> None:
     deque(grid.blocks(partition), maxlen=0)
 
 
-def _locate(scratch: Place, number: int, partition: RecordRange) -> list[RawMatrix]:
+def _locate(scratch: Place, number: int, partition: RecordRange) -> tuple[list[RawMatrix], list[int]]:
+    """Where the rows lie, and their keys if they have any."""
     matrices: list[RawMatrix] = []
+    keys: list[int] = []
     total = 0
     for found in partition.elements():
         raw.require_few_rows(total := total + len(found), found.file)
         matrices += found.in_place() or _written_out(found, scratch, f"{number}-{total}")
-    return matrices
+        keys += found.id("index").tolist() if "index" in found.type.ids else []
+    return matrices, keys
 
 
 def _written_out(found: Elements, scratch: Place, name: str) -> Iterator[RawMatrix]:

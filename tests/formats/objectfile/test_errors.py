@@ -37,7 +37,6 @@ def copy(tmp_path):
         ("ragged", "part-00002", "35 values, and the first has 36"),
         ("null_element", "part-00002", "null"),
         ("string", "part-00000", "java.lang.String"),
-        ("tuple3", "part-00000", "tuple"),
         ("not_object_file", "metadata", "IntWritable"),
     ],
 )
@@ -62,7 +61,8 @@ def test_sparks_files_that_are_no_grid(name, part, words):
         (java.pair(ROW, b"q\0\x7e\0\x07"), "tuple|reference|nested"),
         (java.pair(java.boxed(1), ROW), "the first is a vector"),
         (java.pair(ROW, ROW), "tuple"),
-        (java.pair(java.boxed(1.0), java.boxed(1)), "tuple"),
+        (java.pair(java.boxed(1.0), java.boxed(1)), "this row is .Double, Long."),
+        (java.pair(*[java.pair(java.boxed(1), java.boxed(2))] * 5), "up to 9 numbers"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -130,6 +130,19 @@ def test_declared_sizes_are_checked_before_they_are_used(write, body, words):
 @pytest.mark.parametrize("tail", [struct.pack(">i", -8), struct.pack(">ih", -2, 0)])
 def test_a_stub_of_a_record_with_a_negative_length(write, tail):
     assert "truncated" in str(error_of(write(java.header() + tail, "part-00000")))
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        (java.pair(java.boxed(1), java.boxed(2), ROW), "at most one integer"),
+        (java.pair(java.boxed(2**53 + 1), java.boxed(2)), "no exact double"),
+        (np.array([2**53 + 1], ">i8"), "no exact double"),
+        (np.array([2**63 - 1], ">i8"), "no exact double"),
+    ],
+)
+def test_a_number_is_never_dropped_or_rounded(tmp_path, row, words):
+    assert words in str(error_of(java.write_part(tmp_path / "part-00000", [row])))
 
 
 def test_several_object_files_are_read_only_as_a_list(copy, tmp_path):

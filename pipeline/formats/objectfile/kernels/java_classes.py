@@ -1,42 +1,62 @@
-"""The Java classes that an object file may hold.
+"""The Java classes that an object file may hold. The kernels know a class by its kind: its position in `CLASSES`.
 
-A class is known by its name, flags and fields, and not by its serialVersionUID, which differs between Spark 3 and 4.
+A class is matched by its name, flags and fields, and not by its serialVersionUID, which differs between Spark 3 and 4.
 """
+
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-UNKNOWN, DENSE, SPARSE, LABELED, INDEXED, PAIR, TRIPLE, LONG_DOUBLE = range(8)
-NUMBER, LONG, INT, DOUBLE, FLOAT = range(8, 13)
-LONG_ARRAY, INT_ARRAY, DOUBLE_ARRAY, FLOAT_ARRAY, OBJECT_ARRAY = range(13, 18)
-TO_ITEM = LONG - LONG_ARRAY  # added to a primitive array's kind, gives its items'
+from pipeline.formats.objectfile.kernels import java_types as j
 
+# What a class is for. A wrapper, such as a tuple or a boxed number, stands for its numbers and then its objects.
+ABSTRACT, WRAPPER, DENSE, SPARSE, NUMBER_ARRAY, OBJECT_ARRAY = range(6)
+UNKNOWN = 0  # the kind of no class, and of null
 FNV_START, FNV_PRIME = 0xCBF29CE484222325 - 2**64, 0x100000001B3
 
+_NUMBERS = {"I": j.INT, "J": j.LONG, "F": j.FLOAT, "D": j.DOUBLE}
 _SERIALIZABLE = "\x02"
 _SPARK = "org.apache.spark."
-_OBJECTS = {
-    f"{_SPARK}mllib.regression.LabeledPoint": (LABELED, "Dlabel Lfeatures"),
-    f"{_SPARK}ml.feature.LabeledPoint": (LABELED, "Dlabel Lfeatures"),
-    f"{_SPARK}mllib.linalg.distributed.IndexedRow": (INDEXED, "Jindex Lvector"),
-    "scala.Tuple2": (PAIR, "L_1 L_2"),
-    "scala.Tuple3": (TRIPLE, "L_1 L_2 L_3"),
-    "scala.Tuple2$mcJD$sp": (LONG_DOUBLE, "J_1$mcJ$sp D_2$mcD$sp"),
-    "java.lang.Number": (NUMBER, ""),
-    "java.lang.Long": (LONG, "Jvalue"),
-    "java.lang.Integer": (INT, "Ivalue"),
-    "java.lang.Double": (DOUBLE, "Dvalue"),
-    "java.lang.Float": (FLOAT, "Fvalue"),
-}
-_INTERFACES = ["java.lang.Object"]
-for _package in (f"{_SPARK}mllib.linalg", f"{_SPARK}ml.linalg"):
-    _OBJECTS[f"{_package}.DenseVector"] = DENSE, "[values"
-    _OBJECTS[f"{_package}.SparseVector"] = SPARSE, "Isize [indices [values"
-    _INTERFACES.append(f"{_package}.Vector")
 
-_ARRAYS = {"[J": LONG_ARRAY, "[I": INT_ARRAY, "[D": DOUBLE_ARRAY, "[F": FLOAT_ARRAY}
-_ARRAYS |= dict.fromkeys(["[[D", "[[F", *(f"[L{name};" for name in (*_OBJECTS, *_INTERFACES))], OBJECT_ARRAY)
 
-KNOWN = _OBJECTS | {name: (kind, "") for name, kind in _ARRAYS.items()}
+class JavaClass(NamedTuple):
+    role: int
+    fields: str = ""  # each is a type code and a name; numbers come before objects
+    superclass: str = ""
+
+    @property
+    def numbers(self) -> list[int]:
+        return [_NUMBERS[field[0]] for field in self.fields.split() if field[0] in _NUMBERS]
+
+    @property
+    def objects(self) -> int:
+        return len(self.fields.split()) - len(self.numbers)
+
+
+def _classes() -> dict[str, JavaClass]:
+    classes = {
+        "": JavaClass(ABSTRACT),
+        "java.lang.Number": JavaClass(ABSTRACT),
+        f"{_SPARK}mllib.regression.LabeledPoint": JavaClass(WRAPPER, "Dlabel Lfeatures"),
+        f"{_SPARK}ml.feature.LabeledPoint": JavaClass(WRAPPER, "Dlabel Lfeatures"),
+        f"{_SPARK}mllib.linalg.distributed.IndexedRow": JavaClass(WRAPPER, "Jindex Lvector"),
+    }
+    for code, name in zip(_NUMBERS, ["Integer", "Long", "Float", "Double"], strict=True):
+        classes[f"java.lang.{name}"] = JavaClass(WRAPPER, f"{code}value", "java.lang.Number")
+    for size in range(1, j.MAX_FIELDS + 1):
+        classes[f"scala.Tuple{size}"] = JavaClass(WRAPPER, " ".join(f"L_{n + 1}" for n in range(size)))
+    for codes in [*"IJD", *map("".join, product("IJD", repeat=2))]:  # Scala's specialised tuples
+        fields, generic = " ".join(f"{c}_{n}$mc{c}$sp" for n, c in enumerate(codes, 1)), f"scala.Tuple{len(codes)}"
+        classes[f"{generic}$mc{codes}$sp"] = JavaClass(WRAPPER, fields, generic)
+    interfaces = ["java.lang.Object"]
+    for package in (f"{_SPARK}mllib.linalg", f"{_SPARK}ml.linalg"):
+        classes[f"{package}.DenseVector"] = JavaClass(DENSE, "[values")
+        classes[f"{package}.SparseVector"] = JavaClass(SPARSE, "Isize [indices [values")
+        interfaces.append(f"{package}.Vector")
+    batches = [f"[L{name};" for name in (*classes, *interfaces) if name] + [f"[[{code}" for code in _NUMBERS]
+    arrays = {f"[{code}": JavaClass(NUMBER_ARRAY) for code in _NUMBERS}
+    return classes | arrays | dict.fromkeys(batches, JavaClass(OBJECT_ARRAY))
 
 
 def _signature(name: str, fields: str) -> int:
@@ -51,13 +71,15 @@ def _signature(name: str, fields: str) -> int:
     return state
 
 
-def _by_kind(values: dict[int, int]) -> np.ndarray:
-    return np.array([values.get(kind, 0) for kind in range(OBJECT_ARRAY + 1)])
+CLASSES = _classes()
+INT_ARRAY, DOUBLE_ARRAY = (list(CLASSES).index(name) for name in ("[I", "[D"))
 
-
-SIGNATURES = np.array([_signature(name, fields) for name, (_, fields) in KNOWN.items()], np.uint64).view(np.int64)
-KINDS = np.array([kind for kind, _ in KNOWN.values()])
-SUPERCLASS = _by_kind({LONG_DOUBLE: PAIR} | dict.fromkeys([LONG, INT, DOUBLE, FLOAT], NUMBER))
-# An object's data is its primitive fields and then its object fields. LONG_DOUBLE's starts with Tuple2's two nulls.
-PRIMITIVE_BYTES = _by_kind({SPARSE: 4, LABELED: 8, INDEXED: 8, LONG_DOUBLE: 18, LONG: 8, INT: 4, DOUBLE: 8, FLOAT: 4})
-OBJECT_FIELDS = _by_kind({DENSE: 1, SPARSE: 2, LABELED: 1, INDEXED: 1, PAIR: 2, TRIPLE: 3})
+# These have an entry for each kind. An object's data is its superclass's nulls, its numbers, and then its objects.
+SIGNATURES = np.array([_signature(name, own.fields) for name, own in CLASSES.items()], np.uint64).view(np.int64)
+ROLE = np.array([own.role for own in CLASSES.values()])
+SUPERCLASS = np.array([list(CLASSES).index(own.superclass) for own in CLASSES.values()])
+OBJECTS = np.array([own.objects for own in CLASSES.values()])
+NULLS = OBJECTS[SUPERCLASS]
+NUMBERS = np.array([[*own.numbers, 0, 0][:2] for own in CLASSES.values()])  # the types of up to two
+DATA_BYTES = NULLS + j.NUMBER_BYTES[NUMBERS].sum(axis=1)
+ITEM = np.array([_NUMBERS.get(name[1:], 0) for name in CLASSES])  # the type of a number array's items

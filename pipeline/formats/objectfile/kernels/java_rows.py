@@ -17,53 +17,35 @@ from pipeline.formats.objectfile.kernels import java_classes as classes
 from pipeline.formats.objectfile.kernels import java_types as j
 from pipeline.formats.objectfile.kernels.java_stream import NULL, read_element, read_node
 
-STACK_SIZE = 8 * j.MAX_DEPTH
+_MOST_VISITS = 4 * j.MAX_DEPTH
+STACK_SIZE = (_MOST_VISITS + 1) * j.MAX_FIELDS
 
 _JAVA_MAGIC = 0xACED0005 - 2**32
 
 
 @inline
-def _real(data: Array, position: int, item_bytes: int) -> float:
-    if item_bytes == 8:
-        return double_from_bits(load_big_long(data, position))
-    return float_from_bits(load_big_int(data, position))
-
-
-@helper
-def _add_number(data: Array, position: int, kind: int, row: Array) -> bool:
-    """False if the row already has a number of this sort."""
-    is_integer = kind == classes.LONG or kind == classes.INT or kind == classes.INDEXED
-    if is_integer:
-        row[j.INTEGER] = load_big_int(data, position) if kind == classes.INT else load_big_long(data, position)
-    else:
-        row[j.REAL] = bits_of(_real(data, position, classes.PRIMITIVE_BYTES[kind]))
-    before = row[j.SHAPE]
-    row[j.SHAPE] |= j.HAS_INTEGER if is_integer else j.HAS_REAL
-    return row[j.SHAPE] != before
+def _number(data: Array, position: int, number_type: int) -> int:
+    """The bits of an int64 or a float64."""
+    if number_type == j.FLOAT:
+        return bits_of(float_from_bits(load_big_int(data, position)))
+    return load_big_int(data, position) if number_type == j.INT else load_big_long(data, position)
 
 
 @inline
-def _kind(nodes: Array, node: int) -> int:
-    return classes.UNKNOWN if node == j.NULL else nodes[node, j.KIND]
-
-
-@inline
-def _add_vector(data: Array, nodes: Array, node: int, row: Array) -> int:
-    kind = nodes[node, j.KIND]
-    values = node if kind >= classes.LONG_ARRAY else nodes[node, j.FIRST_FIELD + (kind == classes.SPARSE)]
+def _add_vector(data: Array, nodes: Array, node: int, role: int, row: Array) -> int:
+    values = node if role == classes.NUMBER_ARRAY else nodes[node, j.FIRST_FIELD + (role == classes.SPARSE)]
     if values == j.NULL:
         return j.NULL_ROW
-    if values != node and nodes[values, j.KIND] != classes.DOUBLE_ARRAY:
+    if role != classes.NUMBER_ARRAY and nodes[values, j.KIND] != classes.DOUBLE_ARRAY:
         return j.BAD_FIELD
-    if row[j.SHAPE] & j.HAS_VECTOR:
+    if row[j.ITEM]:
         return j.BAD_TUPLE
-    row[j.SHAPE] |= j.HAS_VECTOR
+    row[j.SHAPE], row[j.ITEM] = row[j.SHAPE] << 3 | j.VECTOR, classes.ITEM[nodes[values, j.KIND]]
     row[j.WIDTH] = row[j.STORED] = nodes[values, j.LENGTH]
     row[j.VALUES_AT], row[j.INDICES_AT] = nodes[values, j.DATA_AT], j.NO_INDICES
-    row[j.ITEM_BYTES] = 4 if kind == classes.FLOAT_ARRAY else 8
-    if kind == classes.SPARSE:
+    if role == classes.SPARSE:
         indices = nodes[node, j.FIRST_FIELD]
-        if _kind(nodes, indices) != classes.INT_ARRAY:
+        if indices == j.NULL or nodes[indices, j.KIND] != classes.INT_ARRAY:
             return j.BAD_FIELD
         if nodes[indices, j.LENGTH] != row[j.STORED]:
             return j.UNEQUAL_ARRAYS
@@ -73,40 +55,43 @@ def _add_vector(data: Array, nodes: Array, node: int, row: Array) -> int:
 
 @inline
 def _describe(data: Array, nodes: Array, root: int, stack: Array, row: Array) -> int:
-    """Gather an element's vector, integer and real. Back-references can form cycles, so visits are counted."""
-    stack[0], pending, visits = root, 1, 0
+    """Gather an element's vector and numbers, in order. Back-references can form cycles, so visits are counted."""
+    stack[0], pending, visits, numbers = root, 1, 0, 0
     while pending:
         pending -= 1
         node = stack[pending]
         visits += 1
         if node == j.NULL:
             return j.NULL_ROW
-        if visits > 2 * j.MAX_DEPTH:
+        if visits > _MOST_VISITS:
             return j.TOO_DEEP
         kind, position = nodes[node, j.KIND], nodes[node, j.DATA_AT]
-        if kind == classes.DENSE or kind == classes.SPARSE or classes.DOUBLE_ARRAY <= kind <= classes.FLOAT_ARRAY:
-            status = _add_vector(data, nodes, node, row)
+        role = classes.ROLE[kind]
+        if classes.DENSE <= role <= classes.NUMBER_ARRAY:
+            status = _add_vector(data, nodes, node, role, row)
             if status != j.OK:
                 return status
             continue
-        if kind == classes.NUMBER or kind >= classes.LONG_ARRAY:
+        if role != classes.WRAPPER:
             return j.BAD_FIELD
-        if kind == classes.LONG_DOUBLE:
-            if at(data, position) != NULL or at(data, position + 1) != NULL:
+        for _ in range(classes.NULLS[kind]):
+            if at(data, position) != NULL:
                 return j.BAD_FIELD
-            if not _add_number(data, position + 2, classes.LONG, row):
-                return j.BAD_TUPLE
-            position, kind = position + 10, classes.DOUBLE
-        if classes.PRIMITIVE_BYTES[kind] and not _add_number(data, position, kind, row):
-            return j.BAD_TUPLE
-        for field in range(classes.OBJECT_FIELDS[kind]):
-            stack[pending] = nodes[node, j.FIRST_FIELD + field]
+            position += 1
+        for field in range(2):
+            number_type = classes.NUMBERS[kind, field]
+            if number_type:
+                if numbers == j.MAX_FIELDS:
+                    return j.BAD_TUPLE
+                row[j.SHAPE], row[j.NUMBERS + numbers] = (
+                    row[j.SHAPE] << 3 | number_type,
+                    _number(data, position, number_type),
+                )
+                position, numbers = position + j.NUMBER_BYTES[number_type], numbers + 1
+        for field in range(classes.OBJECTS[kind]):
+            stack[pending] = nodes[node, j.FIRST_FIELD + classes.OBJECTS[kind] - 1 - field]
             pending += 1
-    if row[j.SHAPE] & j.HAS_VECTOR or not classes.OBJECT_FIELDS[nodes[root, j.KIND]]:
-        return j.OK
-    first, second = _kind(nodes, nodes[root, j.FIRST_FIELD]), _kind(nodes, nodes[root, j.FIRST_FIELD + 1])
-    is_long_double = nodes[root, j.KIND] == classes.PAIR and first == classes.LONG and second == classes.DOUBLE
-    return j.OK if is_long_double else j.BAD_TUPLE
+    return j.OK
 
 
 @kernel
@@ -128,24 +113,24 @@ def find_rows(
         status, position, count, batch = read_node(data, start + 8, stop, nodes, 0)
         if status != j.OK:
             return status, position, record, done
-        kind = _kind(nodes, batch)
-        if kind < classes.LONG_ARRAY:
+        if batch == j.NULL or classes.ROLE[nodes[batch, j.KIND]] < classes.NUMBER_ARRAY:
             return j.NOT_JAVA, start, record, done
         if nodes[batch, j.LENGTH] > j.MAX_OBJECTS:
             return j.TOO_MANY_OBJECTS, start, record, done
         if done + nodes[batch, j.LENGTH] > len(rows):
             return j.FULL, start, record, done
+        number_type = classes.ITEM[nodes[batch, j.KIND]]
         for item in range(nodes[batch, j.LENGTH]):
             row = rows[done]
-            row[j.PLACE], row[j.SHAPE], row[j.WIDTH] = position, 0, 1
-            if kind == classes.OBJECT_ARRAY:
+            row[j.PLACE], row[j.SHAPE], row[j.WIDTH], row[j.ITEM] = position, number_type, 0, 0
+            if not number_type:
                 status, position, count, node = read_element(data, position, stop, nodes, count, stack)
                 if status != j.OK:
                     return status, position, record, done
                 status = _describe(data, nodes, node, stack, row)
             else:
-                row[j.PLACE] = nodes[batch, j.DATA_AT] + item * classes.PRIMITIVE_BYTES[kind + classes.TO_ITEM]
-                _add_number(data, row[j.PLACE], kind + classes.TO_ITEM, row)
+                row[j.PLACE] = nodes[batch, j.DATA_AT] + item * j.NUMBER_BYTES[number_type]
+                row[j.NUMBERS] = _number(data, row[j.PLACE], number_type)
             if status == j.OK and agreed[0] == 0:
                 agreed[0], agreed[1] = row[j.SHAPE], row[j.WIDTH]
             if status == j.OK and (row[j.SHAPE] != agreed[0] or row[j.WIDTH] != agreed[1]):
@@ -174,14 +159,21 @@ def _bad_index(data: Array, position: int, stop: int, width: int, out: Array) ->
 
 @kernel
 def fill_columns(data: Array, rows: Array, columns: Array, first: int) -> tuple[int, int, int]:
-    """Put row r's vector into `columns[:, first + r]`. Returns a status, and the row and index at fault."""
+    """Put row r's vector into `columns[:, first + r]`, which must be zeros if the vector leaves any out.
+
+    Returns a status, and the row and number at fault.
+    """
     width = len(columns)
     for row in range(len(rows)):
         position, stored, indices = rows[row, j.VALUES_AT], rows[row, j.STORED], rows[row, j.INDICES_AT]
         out = columns[:, first + row]
-        if rows[row, j.ITEM_BYTES] == 4:
+        item_type = rows[row, j.ITEM]
+        if item_type != j.DOUBLE:
             for column in range(width):
-                out[np.uint64(column)] = float_from_bits(load_big_int(data, position + 4 * column))
+                bits = _number(data, position + j.NUMBER_BYTES[item_type] * column, item_type)
+                out[np.uint64(column)] = value = double_from_bits(bits) if item_type == j.FLOAT else float(bits)
+                if item_type == j.LONG and (value >= 2.0**63 or int(value) != bits):
+                    return j.INEXACT, row, bits
             continue
         ascending = True
         if indices != j.NO_INDICES and stored:
@@ -192,9 +184,9 @@ def fill_columns(data: Array, rows: Array, columns: Array, first: int) -> tuple[
             for column in range(width):
                 out[np.uint64(column)] = double_from_bits(load_big_long(data, position + 8 * column))
             continue
-        for column in range(width):
-            out[np.uint64(column)] = 0.0
         if not ascending:  # mllib never checked the order, and reads such vectors correctly
+            for column in range(width):
+                out[np.uint64(column)] = 0.0
             status, index = _bad_index(data, indices, indices + 4 * stored, width, out)
             if status != j.OK:
                 return status, row, index

@@ -12,7 +12,7 @@ NULL, REFERENCE, CLASS, OBJECT, STRING, ARRAY = range(0x70, 0x76)
 
 _END_OF_ANNOTATIONS, _LONG_STRING = 0x78, 0x7C
 _FIRST_HANDLE = 0x7E0000
-_STRING_NODE = -100  # a class's node has the negative of its kind
+_STRING_NODE = -1000  # a class's node has the negative of its kind
 _OBJECT_FIELD, _ARRAY_FIELD = b"L["
 
 
@@ -45,7 +45,7 @@ def _read_description(data: Array, start: int, stop: int, nodes: Array, count: i
     state = _hash(_hash(classes.FNV_START, data, start + 1, position), data, position + 8, position + 9)
     fields = at(data, position + 9) << 8 | at(data, position + 10)
     position += 11
-    if fields > 3:
+    if fields > j.MAX_FIELDS:
         return j.UNKNOWN_CLASS, start, count, 0
     node = count
     nodes[node, j.KIND] = classes.UNKNOWN
@@ -67,13 +67,13 @@ def _read_description(data: Array, start: int, stop: int, nodes: Array, count: i
         position = end
     if position >= stop:
         return j.CUT_SHORT, start, count, 0
-    known = 0
-    while known < len(classes.KINDS) and classes.SIGNATURES[known] != state:
-        known += 1
-    if known == len(classes.KINDS) or at(data, position) != _END_OF_ANNOTATIONS:
+    kind = len(classes.SIGNATURES) - 1
+    while kind != classes.UNKNOWN and classes.SIGNATURES[kind] != state:
+        kind -= 1
+    if kind == classes.UNKNOWN or at(data, position) != _END_OF_ANNOTATIONS:
         return j.UNKNOWN_CLASS, start, count, 0
-    nodes[node, j.KIND] = -classes.KINDS[known]
-    return j.OK, position + 1, count, classes.KINDS[known]
+    nodes[node, j.KIND] = -kind
+    return j.OK, position + 1, count, kind
 
 
 @helper
@@ -117,7 +117,7 @@ def read_node(data: Array, start: int, stop: int, nodes: Array, count: int) -> t
         return j.OK if good else j.BAD_REFERENCE, start + 5 * good, count, node
     if tag != OBJECT and tag != ARRAY:
         return j.STRING if (tag == STRING) | (tag == _LONG_STRING) else j.BAD_TAG, start, count, 0
-    if count + 16 > len(nodes):  # room for this object and its classes
+    if count + 32 > len(nodes):  # room for this object and its classes
         return j.TOO_MANY_OBJECTS, start, count, 0
     known = (
         _referenced(data, start + 1, stop, count) if start + 1 < stop and at(data, start + 1) == REFERENCE else j.NULL
@@ -128,21 +128,20 @@ def read_node(data: Array, start: int, stop: int, nodes: Array, count: int) -> t
         status, position, count, kind = _read_class(data, start + 1, stop, nodes, count)
         if status != j.OK:
             return status, position, count, 0
-    if (tag == ARRAY) != (kind >= classes.LONG_ARRAY):
+    if (tag == ARRAY) != (classes.ROLE[kind] >= classes.NUMBER_ARRAY):
         return j.BAD_TAG, start, count, 0
-    length, data_bytes = j.NULL, classes.PRIMITIVE_BYTES[kind]
+    length, data_bytes = j.NULL, classes.DATA_BYTES[kind]
     if tag == ARRAY:
         if position + 4 > stop:
             return j.CUT_SHORT, position, count, 0
         length = load_big_int(data, position)
         position += 4
-        data_bytes = 0 if kind == classes.OBJECT_ARRAY else length * classes.PRIMITIVE_BYTES[kind + classes.TO_ITEM]
+        data_bytes = length * j.NUMBER_BYTES[classes.ITEM[kind]]
         if length < 0 or position + max(data_bytes, length) > stop:
             return j.BAD_LENGTH, position - 4, count, 0
     if position + data_bytes > stop:
         return j.CUT_SHORT, position, count, 0
     nodes[count, j.KIND], nodes[count, j.DATA_AT], nodes[count, j.LENGTH] = kind, position, length
-    nodes[count, j.FIRST_FIELD + 1] = nodes[count, j.FIRST_FIELD + 2] = j.NULL
     return j.OK, position + data_bytes, count + 1, count
 
 
@@ -163,13 +162,13 @@ def read_element(
             nodes[stack[2 * depth - 2], j.FIRST_FIELD + stack[2 * depth - 1]] = node
             stack[2 * depth - 1] += 1
         if count > known:
-            if nodes[node, j.KIND] == classes.OBJECT_ARRAY:
+            if classes.ROLE[nodes[node, j.KIND]] == classes.OBJECT_ARRAY:
                 return j.BAD_FIELD, start, count, 0
             if depth == j.MAX_DEPTH:
                 return j.TOO_DEEP, start, count, 0
             stack[2 * depth], stack[2 * depth + 1] = node, 0
             depth += 1
-        while depth and stack[2 * depth - 1] == classes.OBJECT_FIELDS[nodes[stack[2 * depth - 2], j.KIND]]:
+        while depth and stack[2 * depth - 1] == classes.OBJECTS[nodes[stack[2 * depth - 2], j.KIND]]:
             depth -= 1
         if depth == 0:
             return j.OK, position, count, root
