@@ -14,6 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+_NUMBER_CODES = {pa.from_numpy_dtype(np.dtype(code)): code for code in ("i1", "u1", "i4", "i8", "f4", "f8")}
+
 
 def frozen(values: Array) -> Array:
     """A read-only view. Numba compiles a kernel again for each mix of writable and read-only arguments."""
@@ -92,10 +94,15 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)])
 
 
+def dtype_of(kind: pa.DataType) -> np.dtype[Any]:
+    """Older versions of pyarrow import pandas to answer this."""
+    return np.dtype(_NUMBER_CODES.get(kind) or kind.to_pandas_dtype())
+
+
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     """A read-only view of numbers. Where the column is null, they are arbitrary."""
     array = whole(column)
-    return _view(array.buffers()[1], array.type.to_pandas_dtype(), array.offset, len(array))
+    return _view(array.buffers()[1], dtype_of(array.type), array.offset, len(array))
 
 
 def validity(column: pa.Array | pa.ChunkedArray) -> Array:

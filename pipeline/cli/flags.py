@@ -26,7 +26,7 @@ def _all(*options: Decorator) -> Decorator:
 def years(text: str) -> range:
     match = re.fullmatch(r"(\d{1,9}):(\d{1,9})", text)
     if not match or int(match[1]) > int(match[2]):
-        raise ValueError(f"expected FIRST:LAST, such as 1980:2015, not {text!r}")
+        raise click.BadParameter(f"expected FIRST:LAST, such as 1980:2015, not {text!r}")
     return range(int(match[1]), int(match[2]) + 1)
 
 

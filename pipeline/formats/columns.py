@@ -26,7 +26,7 @@ def is_vector(kind: pa.DataType) -> bool:
 def dtype_of(kind: pa.DataType) -> np.dtype:
     """That of the numbers in a column of any of these kinds."""
     kind = getattr(kind, "value_type", kind)
-    return np.dtype(kind.to_pandas_dtype() if pa.types.is_primitive(kind) else np.float64)
+    return arrays.dtype_of(kind if pa.types.is_primitive(kind) else pa.float64())
 
 
 def to_doubles(column: pa.Array | pa.ChunkedArray, out: Array, path: str) -> None:

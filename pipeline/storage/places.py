@@ -1,5 +1,6 @@
 """A path on this machine or behind a URL, with the few operations that vecpipe needs. Names are taken literally."""
 
+import contextvars
 import errno
 import io
 import os
@@ -116,7 +117,8 @@ class Place(ABC):
         if len(items) < 2 or (self.is_local and not waits):
             return [action(item) for item in items]
         with ThreadPoolExecutor(16) as requests:
-            return list(requests.map(action, items))
+            context = contextvars.copy_context()
+            return list(requests.map(lambda item: context.copy().run(action, item), items))
 
     def walk(self) -> dict[str, Entry]:
         """The files and folders below this folder, by relative path."""

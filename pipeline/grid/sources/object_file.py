@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline import arrays
 from pipeline.formats.objectfile.elements import Elements, ElementType
 from pipeline.formats.objectfile.parts import ObjectFile, find_parts, first_element
 from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block, take
@@ -57,7 +58,7 @@ class RecordRange(Partition):
         for start, found in self._cut(lambda _: size):
             if start == 0:
                 values = np.empty((self.type.width if positions else 0, size))
-                own = {name: np.empty(size, ID_TYPES[name].to_pandas_dtype()) for name in ids}
+                own = {name: np.empty(size, arrays.dtype_of(ID_TYPES[name])) for name in ids}
             stop = start + len(found)
             for name in ids:
                 own[name][start:stop] = found.id(name)
