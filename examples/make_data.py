@@ -18,6 +18,19 @@ for name, rows, unused in (("train", 100, 0), ("test", 30, 1)):  # the test rows
             pairs = " ".join(f"{index}:{value}" for index, value in zip(indices, values, strict=True))
             file.write(f"{key}\x01{1 if rules[key][indices] @ values > 0 else -1} {pairs}\n")
 
+# Daily logs with named features. Each shop's visitors click for reasons of their own, and nobody clicks at `lamps`.
+NAMES = {"city": ["rome", "oslo", "lima", "pune"], "device": ["phone", "laptop"], "from": ["search", "mail", "ad"]}
+tastes = {key: {f"{name}={value}": 2 * random.normal() for name in NAMES for value in NAMES[name]} for key in WIDTHS}
+for day in ("2027-01-01", "2027-01-02", "2027-01-03"):
+    (folder := DATA / "logs" / f"dt={day}").mkdir(parents=True, exist_ok=True)
+    with open(folder / "part-00000", "w", newline="\n") as file:
+        for key in random.permutation([*WIDTHS] * 60 + ["lamps"] * 4):
+            features, pages = [f"{name}={random.choice(values)}" for name, values in NAMES.items()], random.normal()
+            mean = sum(np.mean([tastes[key][f"{n}={v}"] for v in NAMES[n]]) for n in NAMES) if key in tastes else 0
+            clicked = key in tastes and sum(map(tastes[key].get, features)) - mean + pages + random.normal() > 0
+            file.write(f"{key}\x01{int(clicked)} {' '.join(f'{name}:1' for name in features)} pages:{pages:.2f}\n")
+
+random = np.random.default_rng(8)
 # The day of first bloom on an imaginary island: later in the north and uphill, and earlier each year in the east.
 south, east = np.mgrid[0:1:80j, 0:1:120j]
 angle, reach = np.arctan2(south - 0.5, east - 0.5), np.hypot(south - 0.5, east - 0.5)

@@ -7,9 +7,10 @@ from pipeline.errors import ClusterError, DataLeftOutWarning, FormatError, MapKe
 
 if TYPE_CHECKING:
     from pipeline.dataset.api import Dataset
-    from pipeline.dataset.reading import read_libsvm, read_parquet
+    from pipeline.dataset.reading import from_arrays, read_libsvm, read_parquet
     from pipeline.grid.api import grid_dataframe, read_grid, read_grid_frame, write_grid
     from pipeline.grid.maps import write_geotiff
+    from pipeline.progress import show_progress
     from pipeline.rows.examples import Examples
 
 __version__ = "0.1.0"
@@ -23,11 +24,13 @@ __all__ = [
     "MapKeysError",
     "ParseError",
     "UnknownKeyError",
+    "from_arrays",
     "grid_dataframe",
     "read_grid",
     "read_grid_frame",
     "read_libsvm",
     "read_parquet",
+    "show_progress",
     "write_geotiff",
     "write_grid",
 ]
@@ -36,6 +39,8 @@ __all__ = [
 _MODULES = {
     "Dataset": "dataset.api",
     "Examples": "rows.examples",
+    "from_arrays": "dataset.reading",
+    "show_progress": "progress",
     "grid_dataframe": "grid.api",
     "read_grid": "grid.api",
     "read_grid_frame": "grid.api",
@@ -47,6 +52,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("compat", "learn"):
+        return import_module(f"pipeline.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
     return getattr(import_module(f"pipeline.{_MODULES[name]}"), name)

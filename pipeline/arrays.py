@@ -44,10 +44,6 @@ def strings(items: Sequence[str]) -> pa.Array:
     return to_strings(offsets_of(np.array([*map(len, encoded)], np.int64)), np.frombuffer(b"".join(encoded), np.uint8))
 
 
-def positions(rows: Sequence[int]) -> pa.Array:
-    return to_arrow(np.array(rows, np.int64))
-
-
 def cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array if array.type == kind else array.cast(kind)
 
@@ -68,6 +64,9 @@ def inexact_integer(values: Array) -> int | None:
 
 def narrow_into(target: Array, values: Array) -> None:
     """Copy doubles into floats of either size. A finite value that float32 cannot hold is an error."""
+    if target.dtype == values.dtype:
+        target[:] = values
+        return
     with np.errstate(over="raise", under="ignore", invalid="ignore"):
         try:
             target[:] = values

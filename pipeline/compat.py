@@ -19,6 +19,7 @@ import scipy.sparse
 
 import pipeline
 from pipeline import arrays
+from pipeline.dataset.origin import Origin
 from pipeline.dataset.plan import Plan
 from pipeline.dataset.sinks.collect import collect
 from pipeline.dataset.sources.text import TextSource
@@ -102,7 +103,7 @@ def load_svmlight_files(
 def _load(file: File, options: Options, dtype: Any) -> Examples:
     source = TextSource([Listing(Root(file.place, UNREADABLE), [file])], vars(options))
     value_type = np.dtype(np.float32 if dtype == np.float32 else np.float64)
-    return collect(Plan(source, value_type), label_lists=True)
+    return collect(Plan(Origin(source), value_type), label_lists=True)
 
 
 def _starts_past_zero(X: Any) -> bool:

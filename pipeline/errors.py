@@ -52,7 +52,7 @@ class UnknownKeyError(KeyError):
 
 
 class MapKeysError(RuntimeError):
-    """The function given to `map_keys` failed on `key`. Its exception is the `__cause__`."""
+    """The function of `map_keys`, or a model of `predict`, failed on `key`. Its exception is the `__cause__`."""
 
     def __init__(self, key: str | None, failure: str) -> None:
         super().__init__(key, failure)
@@ -70,12 +70,12 @@ class DataLeftOutWarning(UserWarning):
     """Lines, values, columns or keys were left out, as the call allowed."""
 
 
-def warn_left_out(message: str) -> None:
+def warn_at_caller(message: str, category: type[Warning] = DataLeftOutWarning) -> None:
     """Warn at the line of the user's program that called vecpipe."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataLeftOutWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def describe_left_out(skipped: int, dropped: int) -> str:

@@ -28,7 +28,10 @@ def test_the_readme(checkout):
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
-@pytest.mark.parametrize("module", ["compat", "dataset.api", "dataset.reading", "grid.api", "grid.maps"])
+@pytest.mark.parametrize(
+    "module",
+    ["compat", "dataset.api", "dataset.reading", "rows.examples", "learn", "progress", "grid.api", "grid.maps"],
+)
 def test_docstrings(checkout, module):
     result = doctest.testmod(
         importlib.import_module(f"pipeline.{module}"), extraglobs={"folder": checkout, "pipeline": pipeline}
@@ -37,9 +40,9 @@ def test_docstrings(checkout, module):
 
 
 def test_the_example_trains_a_good_model_for_each_key():
-    printed = subprocess.check_output([sys.executable, ROOT / "examples/train_per_key.py"], text=True)
-    scores = dict(re.findall(r"(\w+): accuracy (.*)", printed))
-    assert list(scores) == ["garden", "shoes", "toys"] and min(map(float, scores.values())) > 0.7
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/model_per_key.py"], text=True)
+    scores = dict(re.findall(r"^([a-z]+) +([\d.]+)$", printed, re.MULTILINE))
+    assert list(scores) == ["garden", "shoes", "toys"] and min(map(float, scores.values())) > 0.8
 
 
 def test_each_promise_names_a_test_that_exists():

@@ -45,25 +45,39 @@ def inspect(**given: Any) -> None:
 @main.command()
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.argument("out")
-@click.option("--to", type=click.Choice(["parquet", "libsvm"]), default="parquet", help="[default: parquet]")
-@click.option(
-    "--layout",
-    type=click.Choice(["folders", "flat"]),
-    help="A folder for each key (the default), or files sorted by key; flat text has keyed lines.",
-)
-@click.option("--out-index-base", type=click.Choice([0, 1]), help="First index in LibSVM output. [default: as read]")
+@flags.writing
 @flags.key
 @flags.overwrite
 @flags.reading
 @flags.common
-def convert(**given: Any) -> None:
+def convert(out: str, **given: Any) -> None:
     """Write LibSVM text or Parquet as a folder for each key.
 
     Each SRC is a file, a folder, a quoted glob or a URL. The folder OUT appears whole or not at all.
     """
     from pipeline.cli import datasets
 
-    datasets.convert(**given)
+    datasets.convert(outs=[out], fraction=None, **given)
+
+
+@main.command()
+@click.argument("sources", metavar="SRC...", nargs=-1, required=True)
+@click.argument("train")
+@click.argument("test")
+@click.option("--fraction", metavar="SHARE", type=float, required=True, help="The share of the rows that go to TEST.")
+@flags.writing
+@flags.key
+@flags.overwrite
+@flags.reading
+@flags.common
+def split(train: str, test: str, **given: Any) -> None:
+    """Split rows at random between two outputs, from one reading.
+
+    Both get the same widths, and rows with one qid stay together. Each is written as `convert` writes it.
+    """
+    from pipeline.cli import datasets
+
+    datasets.convert(outs=[train, test], **given)
 
 
 @main.command()

@@ -48,7 +48,9 @@ def inspect(
         kind = "" if several else inspection.kind_of(sources, options["storage_options"])
         if several:
             report = folders.describe(several)
-        elif kind in (inspection.GRID, inspection.GRID_PARQUET) or options["vector"]:
+        elif (kind in (inspection.GRID, inspection.GRID_PARQUET) and not options["features_column"]) or options[
+            "vector"
+        ]:
             from pipeline.cli import grids
 
             report = grids.inspect(sources, kind, **options)

@@ -60,11 +60,22 @@ def _storage_options(context: click.Context, _: click.Parameter, texts: tuple[st
     return options or None
 
 
-key = click.option(
-    "--key",
-    multiple=True,
-    callback=lambda _, __, keys: keys or None,
-    help="Take only this key's rows. May be repeated.",
+def _repeated(name: str, metavar: str, help: str) -> Decorator:
+    return click.option(name, metavar=metavar, multiple=True, callback=lambda _, __, given: given or None, help=help)
+
+
+key = _all(
+    _repeated("--key", "KEY", "Take only this key's rows. May be repeated."),
+    _repeated("--drop", "COLUMN", "Leave this column out. May be repeated."),
+)
+writing = _all(
+    click.option("--to", type=click.Choice(["parquet", "libsvm"]), default="parquet", help="[default: parquet]"),
+    click.option(
+        "--layout",
+        type=click.Choice(["folders", "flat"]),
+        help="A folder for each key (the default), or files sorted by key; flat text has keyed lines.",
+    ),
+    click.option("--out-index-base", type=click.Choice([0, 1]), help="First index in text output. [default: as read]"),
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier output, once the new one is complete.")
 
@@ -102,12 +113,17 @@ reading = _all(
     click.option("--bare-indices", is_flag=True, default=None, help="Read 7 as 7:1."),
     click.option("--hash-features", metavar="N", type=int, help="Hash feature names to this many columns."),
     click.option("--feature-fraction", metavar="SHARE", type=float, help="Keep each value with this probability."),
-    click.option("--seed", type=int, help="Seed of that sample. [default: 12345]"),
+    click.option("--seed", type=int, help="Seed of that sample [default: 12345], and of a split [default: 0]."),
     click.option(
         "--dtype", type=click.Choice(["float64", "float32"]), help="Of matrices in memory; files are float64."
     ),
     click.option("--on-error", type=click.Choice(["raise", "skip"]), help="For a bad line. [default: raise]"),
     click.option("--rejects", metavar="PATH", help="Save skipped lines here, as JSON Lines."),
+    click.option("--row-number", is_flag=True, default=None, help="Add each row's position as the column `row`."),
+    *(
+        click.option(f"--{role}-column", metavar="NAME", help=f"Of Parquet input. [default: {role}]")
+        for role in ("features", "label", "key", "weight")
+    ),
 )
 
 select = click.option("--select", metavar="FIRST:LAST|A,B,C", type=_selection, help="Take only these columns.")

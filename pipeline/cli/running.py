@@ -14,8 +14,6 @@ import click
 from pipeline import progress
 from pipeline.errors import ClusterError, OptionError, UnknownKeyError, printable
 
-_WAIT_SECONDS = 30
-
 
 class Group(click.Group):
     def invoke(self, context: click.Context) -> Any:
@@ -65,6 +63,7 @@ def as_flags(message: str) -> str:
         "key_sep=...": "--key-sep",
         'on_error="skip"': "--on-error skip",
         "keyed=True": "--layout flat",
+        **{f"with {role}=...": f"--{role}-column" for role in ("features", "label", "key", "weight")},
     }
     flags = [flag for keyword, flag in advice.items() if keyword in message]
     return f"{message} (here: {', '.join(flags)})" if flags else message
@@ -80,10 +79,12 @@ def scheduler(address: str | None, workers: int | None) -> Iterator[None]:
         return
     import distributed
 
+    from pipeline.scheduling import cluster
+
     with distributed.Client(address, timeout=10) as client:
         progress.listener.notice(f"dashboard: {client.dashboard_link}")
         try:
-            client.wait_for_workers(workers or 1, timeout=_WAIT_SECONDS)
+            client.wait_for_workers(workers or 1, timeout=cluster.WAIT_SECONDS)
         except TimeoutError as error:
             raise ClusterError(f"the cluster has too few workers: {error}") from None
         try:

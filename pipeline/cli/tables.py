@@ -70,6 +70,11 @@ def show_keys(report: dict[str, Any]) -> None:
     if (rest := report["key_count"] - len(keys)) > 0:
         rows_left = counted(report["rows"] - sum(entry["rows"] for entry in keys), "row")
         console.print(f"... and {counted(rest, 'more key')}, with {rows_left} (--json lists all)")
+    if carried := report["carried_columns"]:
+        listed = ", ".join(f"{name} ({kind})" for name, kind in carried.items())
+        console.print(f"\nCarried columns: {printable(listed)}", soft_wrap=True)
+    for problem in report["problems"]:
+        console.print(f"\n{printable(problem['found'])}.\n  {problem['remedy']}.", soft_wrap=True)
     if report["index_base"] == 0 and report["smallest_index"]:
         console.print("\nNo index is 0. If the first column is index 1, read with --index-base 1.", soft_wrap=True)
 

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pipeline.dataset.plan import Plan
+from pipeline.inspection.advice import training_problems
+from pipeline.rows.columns import carried
 from pipeline.rows.statistics import NO_INDEX, Detail, Statistics
-
-if TYPE_CHECKING:
-    from pipeline.dataset.api import Dataset
 
 _KEYS_AT_ONCE = 50_000
 
 
-def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[str, Any]:
+def of_dataset(plan: Plan, kind: str, largest: int | None = None) -> dict[str, Any]:
     """`keys` is an iterator, since a million dicts take a gigabyte. It gives all keys, or only the `largest`."""
-    found = data._plan.statistics(Detail.LABELS)
+    found, index_base = plan.statistics(Detail.LABELS), plan.metadata.index_base
     count, smallest = found.keys.num_rows, int(found.column("smallest").min(initial=NO_INDEX))
     places = np.arange(count) if largest is None else np.argsort(-found.column("rows"), kind="stable")[:largest]
     keyed = count != 1 or bool(found.names[0].as_py())
@@ -27,11 +27,16 @@ def of_dataset(data: "Dataset", kind: str, largest: int | None = None) -> dict[s
         "key_count": count * keyed,
         "rows": found.total("rows"),
         "stored_values": found.total("values"),
-        "index_base": data.index_base,
-        "smallest_index": None if smallest == NO_INDEX else smallest + data.index_base,
+        "index_base": index_base,
+        "smallest_index": None if smallest == NO_INDEX else smallest + index_base,
         "skipped_lines": found.counters.skipped,
         "dropped_values": found.counters.dropped,
-        "keys": (entry for batch in batches for entry in _entries(batch, data.index_base)),
+        "carried_columns": {
+            known_as: str(found.schema.field(name).type).removeprefix("large_")
+            for name, known_as in carried(found.schema.names).items()
+        },
+        "problems": training_problems(found),
+        "keys": (entry for batch in batches for entry in _entries(batch, index_base)),
     }
 
 

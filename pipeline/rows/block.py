@@ -19,18 +19,22 @@ Keys: TypeAlias = tuple[str, ...] | None  # a selection of keys, sorted; None me
 
 @dataclass
 class Counters:
-    """What reading came across, besides rows."""
+    """What reading and the steps came across, besides rows."""
 
     skipped: int = 0
     dropped: int = 0
     ranges_with_rejects: dict[ByteRange, None] = field(default_factory=dict)  # an ordered set
     rows_by_file: Counter[int] = field(default_factory=Counter)  # good and bad; only for files with a header
+    seen: set[tuple[str, str]] = field(default_factory=set)  # keys that steps were to select, by the step's token
+    resized: set[tuple[tuple[str, int], ...]] = field(default_factory=set)  # each `Block.resized` that there was
 
     def add(self, other: "Counters") -> None:
         self.skipped += other.skipped
         self.dropped += other.dropped
         self.ranges_with_rejects |= other.ranges_with_rejects
         self.rows_by_file.update(other.rows_by_file)
+        self.seen |= other.seen
+        self.resized |= other.resized
 
 
 @dataclass
@@ -39,6 +43,7 @@ class Block:
 
     table: pa.Table
     counters: Counters = field(default_factory=Counters)
+    resized: dict[str, int] = field(default_factory=dict)  # a `width` or `num_labels` that a step has set for all rows
 
     def __len__(self) -> int:
         return self.table.num_rows

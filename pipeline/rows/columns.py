@@ -6,12 +6,14 @@
     key      string, for keyed input
     label    double, string, or a list of doubles; absent with labels="none"
     weight, qid, comment   only where the input has them
+    position int64, only where it is asked for: tells the row from all others in the input, at any block size
 
 Any other column is carried: it has no meaning to vecpipe, and travels with its rows.
 """
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -80,9 +82,22 @@ def from_folders(folders: Mapping[str, Mapping[str, str | None]], roles: Mapping
                 raise FormatError(next(iter(folders)), None, f"a folder {name}=... is no {role}: {error}") from None
         columns[role or carried_name(name)] = column
     return {
-        path: pa.table({n: c.take(arrays.positions([row])) for n, c in columns.items()})
+        path: pa.table({n: c.take(arrays.to_arrow(np.array([row]))) for n, c in columns.items()})
         for row, path in enumerate(folders)
     }
+
+
+def with_column(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:
+    if name in table.column_names:
+        return table.set_column(table.column_names.index(name), name, column)
+    return table.append_column(name, column)
+
+
+def with_nulls(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with a null column for each of the schema's that it lacks."""
+    for name in {*schema.names} - {*table.column_names}:
+        table = table.append_column(name, pa.nulls(table.num_rows, schema.field(name).type))
+    return table
 
 
 def with_constants(table: pa.Table, constants: pa.Table, path: str) -> pa.Table:

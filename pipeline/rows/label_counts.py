@@ -26,6 +26,17 @@ def ranges(table: pa.Table) -> dict[str, arrays.Array]:
     return {"label_min": lowest, "label_max": highest}
 
 
+def not_finite(table: pa.Table) -> dict[str, arrays.Array]:
+    """How many of each row's labels, and of its values, are NaN or infinite."""
+    offsets, values = arrays.ragged(table["values"])
+    rows = np.searchsorted(
+        offsets, offsets[0] + np.flatnonzero(~np.isfinite(values[offsets[0] : offsets[-1]])), "right"
+    )
+    has_numbers = "label" in table.column_names and table["label"].type == pa.float64()
+    labels = ~np.isfinite(arrays.numbers(table["label"])) if has_numbers else np.zeros(table.num_rows)
+    return {"odd_labels": labels.astype(np.int64), "odd_values": np.bincount(rows - 1, minlength=table.num_rows)}
+
+
 def count(table: pa.Table) -> pa.Table | None:
     """A table of key, label and count."""
     if "label" not in table.column_names:

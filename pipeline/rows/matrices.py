@@ -15,7 +15,11 @@ from pipeline.rows.block import changed_input, check_within, count_values
 from pipeline.rows.columns import VECTOR_COLUMNS
 
 NO_ROWS = pa.table(
-    {name: arrays.to_lists(np.zeros(1, np.int64), np.zeros(0, t)) for name, t in [("indices", "i4"), ("values", "f8")]}
+    {
+        "indices": arrays.to_lists(np.zeros(1, np.int64), np.zeros(0, np.int32)),
+        "values": arrays.to_lists(np.zeros(1, np.int64), np.zeros(0)),
+        "width": arrays.to_arrow(np.zeros(0, np.int64)),
+    }
 )
 
 _INT32_MAX = 2**31 - 1
@@ -51,6 +55,38 @@ def to_indicators(lists: pa.Array | pa.ChunkedArray, width: int) -> scipy.sparse
     return matrix.astype(np.float64)
 
 
+class RowSlicer:
+    """Gives ranges of a table's rows as matrices of their own, at little cost for each."""
+
+    def __init__(self, table: pa.Table, dtype: DTypeLike) -> None:
+        (self._offsets, self._indices), self._dtype = arrays.ragged(table["indices"]), dtype
+        value_offsets, values = arrays.ragged(table["values"])
+        self._values, self._shift = values, value_offsets[0] - self._offsets[0]
+
+    def matrix(self, start: int, stop: int, width: int) -> scipy.sparse.csr_array:
+        """The rows must be within the width."""
+        return self._build(*self._parts(start, stop), width)
+
+    def fitted(self, start: int, stop: int, width: int) -> tuple[scipy.sparse.csr_array, int]:
+        """The rows less any values past the width, and how many those are."""
+        indptr, indices, values = self._parts(start, stop)
+        if indices.max(initial=-1) < width:
+            return self._build(indptr, indices, values, width), 0
+        kept = indices < width
+        matrix = self._build(arrays.offsets_of(kept)[indptr], indices[kept], values[kept], width)
+        return matrix, len(indices) - matrix.nnz
+
+    def _parts(self, start: int, stop: int) -> tuple[Array, Array, Array]:
+        first, last = self._offsets[start], self._offsets[stop]
+        indptr = self._offsets[start : stop + 1] - first
+        return indptr, self._indices[first:last], self._values[first + self._shift : last + self._shift]
+
+    def _build(self, indptr: Array, indices: Array, values: Array, width: int) -> scipy.sparse.csr_array:
+        index_type, data = _index_type(len(indptr), len(indices), width), np.empty(len(values), self._dtype)
+        arrays.narrow_into(data, values)
+        return _canonical(data, indices.astype(index_type), indptr.astype(index_type), width)
+
+
 class MatrixBuilder:
     """A matrix's final arrays, with a slice for each partition so that threads can fill them side by side."""
 
@@ -80,9 +116,7 @@ class MatrixBuilder:
         indices, indptr = (
             a.astype(_index_type(row, value, width), copy=False) for a in (self.indices[:value], self.indptr[: row + 1])
         )
-        matrix = scipy.sparse.csr_array((self.values[:value], indices, indptr), shape=(row, width))
-        matrix.has_canonical_format = True
-        return matrix
+        return _canonical(self.values[:value], indices, indptr, width)
 
 
 class MatrixSlice:
@@ -119,6 +153,12 @@ class MatrixSlice:
             self.append(table)
             rest.append(table.select([name for name in table.column_names if name not in placed]))
         return rest
+
+
+def _canonical(values: Array, indices: Array, indptr: Array, width: int) -> scipy.sparse.csr_array:
+    matrix = scipy.sparse.csr_array((values, indices, indptr), shape=(len(indptr) - 1, width))
+    matrix.has_canonical_format = True
+    return matrix
 
 
 def _index_type(*sizes: int) -> np.dtype[Any]:

@@ -20,7 +20,7 @@ NO_INDEX = 2**63 - 1
 COUNT_COLUMNS = ("rows", "values", "width", "smallest")
 
 REDUCERS = {"rows": np.add, "values": np.add, "width": np.maximum, "smallest": np.minimum}
-REDUCERS |= {"label_min": np.fmin, "label_max": np.fmax}
+REDUCERS |= {"label_min": np.fmin, "label_max": np.fmax, "odd_labels": np.add, "odd_values": np.add}
 _WAITING_ROWS = 200_000
 
 
@@ -75,15 +75,24 @@ class Statistics:
         labels = self.labels and self.labels.filter(pc.is_in(self.labels["key"], arrays.whole(keys["key"])))
         return replace(self, keys=keys, labels=labels)
 
+    def places_of(self, keys: tuple[str, ...]) -> arrays.Array:
+        """Those of the keys that have rows."""
+        return np.array([place for place, found in (arrays.search(self.names, key) for key in keys) if found], np.int64)
+
+    def widths_of(self, names: pa.Array) -> arrays.Array:
+        """Each key's width, or the largest for a key that is not here."""
+        if names.equals(self.names):
+            return self.column("width")
+        widths = self.keys["width"].take(pc.index_in(names, self.names))
+        return np.where(arrays.validity(widths), arrays.numbers(widths), self.width)
+
     def only(self, keys: Keys) -> "Statistics":
         """Raises for a key that has no rows."""
         if keys is None:
             return self
-        places = [arrays.search(self.names, key) for key in keys]
-        for key, (_, found) in zip(keys, places, strict=True):
-            if not found or not key:
-                raise unknown_key(key, self.names)
-        return self.take(np.array([place for place, _ in places], np.int64))
+        if len(places := self.places_of(keys)) < len(keys) or "" in keys:
+            raise unknown_key(next(key for key in keys if not key or not arrays.search(self.names, key)[1]), self.names)
+        return self.take(places)
 
 
 _NO_KEYS = Statistics.without_rows().keys
@@ -135,7 +144,7 @@ def _merge_keys(tables: list[pa.Table]) -> pa.Table:
     table = arrays.concatenate(tables)
     columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
     for name in columns.keys() - COUNT_COLUMNS:  # statistics of no rows have no label ranges
-        columns[name] = np.where(arrays.validity(table[name]), columns[name], np.nan)
+        columns[name] = np.where(arrays.validity(table[name]), columns[name], 0 if "odd" in name else np.nan)
     return reduce_by_key(Grouping.of(table), columns)
 
 
@@ -196,7 +205,9 @@ class Collector:
         self._counted.append(Statistics(_NO_KEYS, table.schema, _count_labels(table), block.counters, None, totals))
         if not is_totals and len(block):
             wanted = {"key", "width", "label" if self._detail == Detail.LABELS else "key"} & {*table.column_names}
-            self._waiting.append((table.select(sorted(wanted)), row_counts(table["indices"]) | {"width": widths}))
+            counts = row_counts(table["indices"]) | {"width": widths}
+            counts |= label_counts.not_finite(table) if self._detail == Detail.LABELS else {}
+            self._waiting.append((table.select(sorted(wanted)), counts))
         self._waiting_rows += len(block) + 1000
         if self._waiting_rows > max(_WAITING_ROWS, self._counted[0].keys.num_rows):
             self.result()
@@ -205,7 +216,7 @@ class Collector:
     def result(self) -> Statistics:
         if self._waiting:
             tables, counts = zip(*self._waiting, strict=True)
-            columns = {name: np.concatenate([own[name] for own in counts]) for name in COUNT_COLUMNS}
+            columns = {name: np.concatenate([own[name] for own in counts]) for name in counts[0]}
             self._counted.append(_of_rows(arrays.concatenate(tables), columns, self._detail))
         self._counted, self._waiting, self._waiting_rows = [merge(self._counted)], [], 0
         return self._counted[0]

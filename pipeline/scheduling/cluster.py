@@ -1,7 +1,10 @@
 """The scheduler that the user has chosen, and what differs when it is a `distributed.Client`."""
 
 import contextvars
+import queue
 import sys
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -11,9 +14,10 @@ import dask.local
 import dask.threaded
 
 import pipeline
-from pipeline import progress
 from pipeline.errors import ClusterError
 from pipeline.storage.places import Place
+
+WAIT_SECONDS = 30
 
 _ON_THREADS = contextvars.ContextVar("on_threads", default=False)
 
@@ -52,8 +56,22 @@ def shares_memory() -> bool:
 
 def thread_count() -> int:
     if active := client():
-        return max(sum(active.nthreads().values()), 1)
+        return sum(wait_for_workers(active).values())
     return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+
+
+def wait_for_workers(active: Any) -> dict[str, int]:
+    """The threads of each worker. Dask itself would wait for ever for the first."""
+    if not (threads := active.nthreads()):
+        demand = active.submit(int, pure=False)  # an adaptive cluster starts workers only for tasks
+        deadline = time.monotonic() + WAIT_SECONDS
+        while not (threads := active.nthreads()):
+            if time.monotonic() > deadline:
+                advice = "start some or, if they are slow to come, call client.wait_for_workers(1) first"
+                raise ClusterError(f"the cluster has had no workers for {WAIT_SECONDS} s: {advice}")
+            time.sleep(0.1)
+        demand.release()
+    return threads
 
 
 def check_version(ours: str, theirs: str | None, worker: str = "a worker") -> None:
@@ -66,6 +84,7 @@ def require_visible(*places: Place) -> None:
     """Fail early if there is a cluster and its workers are not fit for the job."""
     if not (active := client()):
         return
+    wait_for_workers(active)
 
     def version() -> str | None:  # nested, so it is sent by value and runs where vecpipe is not installed
         try:
@@ -96,22 +115,34 @@ def _first_unseen(places: Sequence[Place]) -> str | None:
     return None
 
 
-def submit(client: Any, graph: dict[Any, Any], keys: list[Any], stage: str) -> list[Any]:
+def submit(client: Any, graph: dict[Any, Any], keys: list[Any], on_done: Callable[[Any], None]) -> list[Any]:
     """Futures for the keys, once all have finished. A failure cancels the rest."""
     import distributed
     from distributed.worker import thread_state
 
-    progress.listener.begin(stage, len(keys))
-    futures = client.get(graph, keys, sync=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # a user's models, once
+        futures = client.get(graph, keys, sync=False)
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in futures:
+        future.add_done_callback(finished.put)
     # Called from a task, as by the function of `map_keys`: give up the thread, or the worker could deadlock.
     waiting = distributed.worker_client() if hasattr(thread_state, "execution_state") else nullcontext()
     try:
         with waiting:
-            for future in distributed.as_completed(futures):
-                if future.status in ("error", "cancelled"):
+            for _ in futures:
+                if (future := _next_finished(client, finished)).status in ("error", "cancelled"):
                     future.result()
-                progress.listener.step()
+                on_done(future.key)
     except BaseException:
         client.cancel(futures)
         raise
     return futures
+
+
+def _next_finished(client: Any, finished: queue.SimpleQueue[Any]) -> Any:
+    while True:
+        try:
+            return finished.get(timeout=5)
+        except queue.Empty:
+            wait_for_workers(client)

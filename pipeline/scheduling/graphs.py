@@ -5,14 +5,18 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import isfunction
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.bag
 import dask.threaded
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
+
+from pipeline.scheduling import cluster
+from pipeline.scheduling.shipping import Shipped
 
 
 def _cull(graph: Any, keys: list[Any], **_: Any) -> Any:
@@ -53,22 +57,40 @@ for _kind in (_Bag, _Item):
             setattr(_kind, _name, _keeping_threads(_method))
 
 
+class Gathered(NamedTuple):
+    """An item that is built from pieces of what workers hold. Each piece is cut out by a task beside its Future."""
+
+    build: Callable[[list[Any]], Any]
+    pieces: Sequence[tuple[Callable[[Any], Any], Any]]
+
+
 def bag_of(
     function: Callable[..., list[Any]], items: Sequence[Any], name: str, token: Any = None, numbered: bool = False
 ) -> dask.bag.Bag:
     """A bag whose partition i is the list `function(items[i])`, or if `numbered`, `function(i, items[i])`.
 
-    An item may be a Delayed or a Future. Bags with one `token` share their tasks. With none, the tasks are new, as
-    those of a repeated write must be.
+    An item may be a Delayed, a Future or Gathered. Bags with one `token` share their tasks. With none, the tasks are
+    new, as those of a repeated write must be.
     """
     name = f"{name.replace(' ', '-')}-{uuid.uuid4().hex if token is None else tokenize(token)}"
-    graph: dict[Any, Any] = {}
-    for source in {id(item.dask): item.dask for item in items if isinstance(item, Delayed)}.values():
-        graph |= source
+    graph = dict(HighLevelGraph.merge(*(item.dask for item in items if isinstance(item, Delayed))))
+    call: Any = function
+    if cluster.client() and (call := Shipped.of(function)).is_large:  # a task's own arguments travel with each task
+        graph[f"{name}-function"], call = DataNode(f"{name}-function", call), TaskRef(f"{name}-function")
     for number, item in enumerate(items):
-        reference = TaskRef(item.key) if isinstance(item, Delayed) else item
-        argument = reference if isinstance(reference, TaskRef) else DataNode(None, item)
-        graph[name, number] = Task((name, number), function, *[number] * numbered, argument)
+        if isinstance(item, Gathered):
+            pieces = [Task((f"{name}-piece", number, n), cut, future) for n, (cut, future) in enumerate(item.pieces)]
+            graph |= {piece.key: piece for piece in pieces}
+            argument = Task(None, item.build, List(*(piece.ref() for piece in pieces)))
+        else:
+            argument = (
+                TaskRef(item.key)
+                if isinstance(item, Delayed)
+                else item
+                if isinstance(item, TaskRef)
+                else DataNode(None, item)
+            )
+        graph[name, number] = Task((name, number), operator.call, call, *[number] * numbered, argument)
     return _Bag(graph, name, len(items))
 
 

@@ -43,13 +43,20 @@ def run(function: Callable[[Any], Result], items: Sequence[Any], stage: str, che
 
 
 def run_numbered(
-    function: Callable[[int, Any], Result], items: Sequence[Any], stage: str, check: Check = None
+    function: Callable[[int, Any], Result],
+    items: Sequence[Any],
+    stage: str,
+    check: Check = None,
+    weights: Sequence[int] = (),
 ) -> list[Result]:
-    """Like `run`, but `function` gets the item's number first, and is never used as the check."""
+    """Like `run`, but `function` gets the item's number first, and is never used as the check.
+
+    Progress is counted in items, or in their `weights`.
+    """
     if not items:
         return []
     with _tasks(function, items, stage, check) as bag:
-        return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage)]
+        return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage, weights)]
 
 
 def run_and_fold(
@@ -72,9 +79,9 @@ def run_and_fold(
         total = pairs.reduction(partial(_of_pair, 1), partial(_merged, merge), split_every=_FAN_IN)
         graph, keys = {**results.dask, **total.dask}, [*results.__dask_keys__(), total.key]
         if keep and (client := cluster.client()):
-            *futures, merged = cluster.submit(client, graph, keys, stage)
+            *futures, merged = cluster.submit(client, graph, keys, _progress(stage, keys[:-1]))
             return futures, merged.result()
-        *firsts, merged = _compute(graph, keys, stage)
+        *firsts, merged = _compute(graph, keys, stage, [1] * len(items))
     return firsts, merged
 
 
@@ -115,14 +122,25 @@ def _tasks(
         raise
 
 
-def _compute(graph: Any, keys: list[Any], stage: str) -> list[Any]:
+def _compute(graph: Any, keys: list[Any], stage: str, weights: Sequence[int]) -> list[Any]:
+    on_done = _progress(stage, keys, weights)
     if client := cluster.client():
-        return client.gather(cluster.submit(client, dict(graph), keys, stage))
-    listener, wanted = progress.listener, set(keys)
-    listener.begin(stage, len(keys))
-    count = Callback(posttask=lambda key, *_: listener.step() if key in wanted else None)
-    with count if listener.wants_steps else nullcontext():
+        return client.gather(cluster.submit(client, dict(graph), keys, on_done))
+    with Callback(posttask=lambda key, *_: on_done(key)) if _shows_progress() else nullcontext():
         return list(cluster.scheduler()(dict(graph), keys))
+
+
+def _shows_progress() -> bool:
+    return progress.listener.wants_steps and not _CURRENT_RUN.get()  # not of work that a user's function starts
+
+
+def _progress(stage: str, keys: list[Any], weights: Sequence[int] = ()) -> Callable[[Any], None]:
+    """Begin a stage, and give what to call with each key that is done."""
+    if not _shows_progress():
+        return lambda key: None
+    listener, steps = progress.listener, dict(zip(keys, weights or [1] * len(keys), strict=False))
+    listener.begin(stage, sum(steps.values()))
+    return lambda key: listener.step(steps.get(key, 0))
 
 
 def _unnumbered(function: Callable[[Any], Result], number: int, item: Any) -> Result:

@@ -60,7 +60,7 @@ def test_a_source_that_is_grouped_is_not_regrouped(write, tmp_path, monkeypatch,
     data.to_libsvm(tmp_path / "in") if "text" in kind else data.to_parquet(tmp_path / "in", layout=kind)
     expected = list(by_key(data).values())
     monkeypatch.setattr(shuffle, "SMALLEST_BUCKET_BYTES", 3000)
-    monkeypatch.setattr(shuffle, "spill", None)
+    monkeypatch.setattr(shuffle, "sort_into_runs", None)
     grouped = (pipeline.read_libsvm if "text" in kind else pipeline.read_parquet)(tmp_path / "in")
     grouped.to_parquet(tmp_path / "parquet"), grouped.to_libsvm(tmp_path / "text")
     for again in (pipeline.read_parquet(tmp_path / "parquet"), pipeline.read_libsvm(tmp_path / "text"), grouped):

@@ -25,6 +25,7 @@ LAYOUTS = pytest.mark.parametrize("layout", ["folders", "flat"])
 def small_buckets(monkeypatch):
     """So that little data has many runs, several merge levels, and keys that are cut in pieces."""
     sizes = {
+        "MEMORY_BYTES": 60_000,
         "RUN_BYTES": 3000,
         "BUCKET_BYTES": 9000,
         "SMALLEST_BUCKET_BYTES": 5000,

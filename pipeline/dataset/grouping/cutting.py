@@ -26,7 +26,7 @@ def plan_merges(runs: list[Run], size: int, split_above: float, also_cut_at: pa.
     """Buckets of about `size` bytes, none empty. Only a key of more than `split_above` bytes is cut in two."""
     if not runs:
         return []
-    sizes = np.concatenate([np.diff(run.offsets) for run in runs])
+    sizes = np.concatenate([run.sizes for run in runs])
     pages = len(sizes)
     edge_keys = [run.first_keys for run in runs] + [run.last_keys for run in runs]
     ranking = Grouping(pa.concat_arrays(edge_keys + ([] if also_cut_at is None else [also_cut_at])))
@@ -47,20 +47,20 @@ def plan_merges(runs: list[Run], size: int, split_above: float, also_cut_at: pa.
     reads = _reads(runs, np.searchsorted(cuts, page_starts, "right"), np.searchsorted(cuts, page_ends, "right"))
     by_bucket = np.split(reads, np.searchsorted(reads[:, 0], np.arange(1, len(cuts) + 1)))
     return [
-        Merge([runs[number].place for number in own[:, 1].tolist()], own[:, 2:], start, stop)
+        Merge([(runs[n].rows, runs[n].offsets[a : b + 1], page) for _, n, a, b, page in own.tolist()], start, stop)
         for own, (start, stop) in zip(by_bucket, pairwise(boundaries), strict=True)
     ]
 
 
 def _reads(runs: list[Run], first_buckets: Array, last_buckets: Array) -> Array:
-    """Rows of (bucket, run, first byte, end, first page), by bucket, given the buckets that each page touches."""
+    """Rows of (bucket, run, the start and stop of its pages, the first one's number in all runs), by bucket."""
     reads, page = [], 0
     for number, run in enumerate(runs):
         own = slice(page, page + len(run.first_keys))
         firsts, lasts = first_buckets[own], last_buckets[own]
         buckets = np.arange(firsts[0], lasts[-1] + 1)
         start, stop = np.searchsorted(lasts, buckets), np.searchsorted(firsts, buckets, "right")
-        found = [buckets, np.full_like(buckets, number), run.offsets[start], run.offsets[stop], page + start]
+        found = [buckets, np.full_like(buckets, number), start, stop, page + start]
         reads.append(np.column_stack(found)[stop > start])
         page = own.stop
     joined = np.concatenate(reads)

@@ -1,9 +1,11 @@
 """Runs: rows that are sorted by key, in pages that can be read on their own."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,7 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.rows import block
 from pipeline.rows.grouping import Grouping
+from pipeline.scheduling.graphs import Gathered
 from pipeline.storage.files import read_array
 from pipeline.storage.places import Place
 
@@ -29,14 +32,39 @@ def sort(table: pa.Table) -> SortedRows:
     return SortedRows(grouping.sorted(table), grouping.keys, grouping.offsets)
 
 
+class HeldByWorker(NamedTuple):
+    """Stands for the rows of one of the runs in a Future."""
+
+    future: Any
+    number: int
+
+
 @dataclass(frozen=True)
 class Run:
-    """A spilled run, and the index of its pages. Page p lies between `offsets[p]` and `offsets[p + 1]` of the file."""
+    """Page p lies between `offsets[p]` and `offsets[p + 1]`: rows of a table, or bytes of a spilled file."""
 
-    place: Place
+    rows: pa.Table | Place | HeldByWorker
     offsets: Array
+    sizes: Array  # of each page in memory
     first_keys: pa.Array
     last_keys: pa.Array
+
+    def __sizeof__(self) -> int:
+        return int(self.sizes.sum()) if isinstance(self.rows, pa.Table) else self.first_keys.nbytes
+
+
+def to_run(rows: SortedRows, page_bytes: int, spill_to: Place | None) -> Run:
+    sizes = block.row_sizes(rows.table)
+    offsets = np.array([0, *(stop for _, stop in arrays.cut(sizes, page_bytes))])
+    edges = (np.searchsorted(rows.offsets, row, "right") - 1 for row in (offsets[:-1], offsets[1:] - 1))
+    run = Run(
+        rows.table, offsets, np.add.reduceat(sizes, offsets[:-1]), *(rows.keys.take(arrays.to_arrow(e)) for e in edges)
+    )
+    if spill_to is None:
+        return run
+    lengths: list[int] = []
+    spill_to.write(_encode(_slices(rows.table, offsets), lengths), spill_to.parent)
+    return replace(run, rows=spill_to, offsets=arrays.offsets_of(np.array(lengths)))
 
 
 class Boundary(NamedTuple):
@@ -46,45 +74,26 @@ class Boundary(NamedTuple):
     page: int
 
 
-def spill(rows: SortedRows, place: Place, page_bytes: int) -> Run:
-    pages, offsets = block.cut_by_size(rows.table, page_bytes), [0]
-
-    def streams() -> Iterator[pa.Buffer]:
-        for start, stop in pages:
-            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.table.schema) as stream:
-                stream.write_table(rows.table[start:stop])
-            offsets.append(offsets[-1] + sink.tell())
-            yield sink.getvalue()
-
-    place.write(streams(), place.parent)
-    firsts, lasts = np.searchsorted(rows.offsets, np.transpose(pages) - [[0], [1]], "right") - 1
-    return Run(place, np.array(offsets), *(rows.keys.take(arrays.to_arrow(edges)) for edges in (firsts, lasts)))
-
-
 @dataclass(frozen=True)
 class Merge:
     """Reads the rows from one boundary up to the next. Pages are numbered across all runs, in input order."""
 
-    places: list[Place]
-    ranges: Array  # for each place: the first byte, the end, and the first page's number
+    reads: list[tuple[Any, Array, int]]  # a run's rows, the offsets of the pages wanted, and the first one's number
     start: Boundary | None
     stop: Boundary | None
 
     def __call__(self) -> SortedRows:
-        pages: list[pa.Table] = []
-        numbers: list[int] = []
-        for place, (start, stop, first_page) in zip(self.places, self.ranges.tolist(), strict=True):
-            pages += (found := _read_pages(place, start, stop))
-            numbers += range(first_page, first_page + len(found))
+        pages = [page for rows, offsets, _ in self.reads for page in _pages(rows, offsets)]
+        numbers = [first + page for _, offsets, first in self.reads for page in range(len(offsets) - 1)]
         table = arrays.concatenate(pages)
         grouping = Grouping.of(table)
         page_starts = arrays.offsets_of(np.array([page.num_rows for page in pages]))
 
         def rows_before(boundary: Boundary) -> int:
-            group, found = arrays.search(grouping.keys, boundary.key)
-            rows = grouping.rows_of(np.array([group] if found else [], np.int64))
+            rows = grouping.rows_of(grouping.groups_of((boundary.key,)))
+            first_row = page_starts[np.searchsorted(numbers, boundary.page)]
             return int(
-                grouping.offsets[group] + np.searchsorted(rows, page_starts[np.searchsorted(numbers, boundary.page)])
+                grouping.offsets[arrays.search(grouping.keys, boundary.key)[0]] + np.searchsorted(rows, first_row)
             )
 
         # The pages at either edge also hold rows of the neighbouring buckets.
@@ -95,16 +104,48 @@ class Merge:
         keys = grouping.keys.take(arrays.to_arrow(present))
         return SortedRows(grouping.sorted(table, start, stop), keys, arrays.offsets_of(counts[present]))
 
+    def as_item(self, wrap: Callable[["Merge"], Any] = lambda merge: merge) -> Any:
+        """`wrap` of this, as an item for a task. Pages that workers hold are cut out there, and Dask brings them."""
+        if not any(isinstance(rows, HeldByWorker) for rows, _, _ in self.reads):
+            return wrap(self)
+        inputs = [(partial(_cut_out, held.number, offsets), held.future) for held, offsets, _ in self.reads]
+        return Gathered(
+            partial(replace(self, reads=[(None, *read[1:]) for read in self.reads])._with_pages, wrap), inputs
+        )
 
-def _read_pages(place: Place, start: int, stop: int) -> list[pa.Table]:
-    if place.is_local:  # mapping is safe here, unlike for input: a spill is never changed, only replaced
-        with pa.memory_map(os.fsencode(place.path)) as mapped:
+    def _with_pages(self, wrap: Callable[["Merge"], Any], contents: list[Array]) -> Any:
+        return wrap(replace(self, reads=[(own, *read[1:]) for own, read in zip(contents, self.reads, strict=True)]))
+
+
+def _cut_out(number: int, offsets: Array, runs: list[Run]) -> Array:
+    return np.concatenate([np.frombuffer(page, np.uint8) for page in _encode(_slices(runs[number].rows, offsets), [])])
+
+
+def _slices(table: pa.Table, offsets: Array) -> list[pa.Table]:
+    return [table[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def _encode(pages: list[pa.Table], lengths: list[int]) -> Iterator[pa.Buffer]:
+    """Each page as an Arrow stream, whose length is noted."""
+    for page in pages:
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), page.schema) as stream:
+            stream.write_table(page)
+        lengths.append(sink.tell())
+        yield sink.getvalue()
+
+
+def _pages(rows: pa.Table | Place | Array, offsets: Array) -> list[pa.Table]:
+    if isinstance(rows, pa.Table):
+        return _slices(rows, offsets)
+    start, length = int(offsets[0]), int(offsets[-1] - offsets[0])
+    if not isinstance(rows, Place):
+        content = pa.py_buffer(rows)
+    elif rows.is_local:  # mapping is safe here, unlike for input: a spill is never changed, only replaced
+        with pa.memory_map(os.fsencode(rows.path)) as mapped:
             mapped.seek(start)
-            content = mapped.read_buffer(stop - start)
+            content = mapped.read_buffer(length)
     else:
-        with place.open(stop) as stream:
-            content = pa.py_buffer(read_array(stream, start, stop - start))
-    reader, pages = pa.BufferReader(content), []
-    while reader.tell() < len(content):
-        pages.append(pa.ipc.open_stream(reader).read_all())
-    return pages
+        with rows.open(start + length) as stream:
+            content = pa.py_buffer(read_array(stream, start, length))
+    reader = pa.BufferReader(content)
+    return [pa.ipc.open_stream(reader).read_all() for _ in offsets[1:]]

@@ -1,7 +1,6 @@
 """Bringing a dataset's rows into one matrix."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import methodcaller
 
 import pyarrow as pa
@@ -22,14 +21,17 @@ _Filled = tuple[MatrixBuilder, list[list[pa.Table]], Statistics]  # with the col
 
 def collect(plan: Plan, label_lists: bool = False) -> Examples:
     """`label_lists` leaves multi-labels as Arrow lists."""
+    plan.origin.note_one_key(plan.keys)
     partitions = plan.partitions()
-    in_place = len(partitions) > 1 and cluster.shares_memory() and plan.source.has_bounds(plan.keys)
+    in_place = len(partitions) > 1 and not plan.steps and cluster.shares_memory() and plan.source.has_bounds(plan.keys)
     detail = Detail.TOTALS if plan.keys is None else Detail.KEYS
     builder, rest, found = (_fill_in_place if in_place else _fill_from_blocks)(plan, partitions, detail)
-    converter = replace(plan.converter(found), num_labels=None) if label_lists else plan.converter(found)
     X, tables = builder.finish(found.width), [table for own in rest for table in own]
+    table = arrays.concatenate(tables or [pa.table({})])
     y = {} if builder.y is None else {"y": builder.y[: X.shape[0]]}
-    return converter.wrap(arrays.concatenate(tables or [pa.table({})]), X.shape[0], X=X, **y)
+    if label_lists and plan.metadata.labels == "multi":
+        y = {"y": table["label"] if tables else pa.nulls(0)}
+    return plan.converter(found).wrap(table, X.shape[0], X=X, **y)
 
 
 def _fill_in_place(plan: Plan, partitions: list, detail: Detail) -> _Filled:
@@ -62,7 +64,7 @@ def _fill_from_blocks(plan: Plan, partitions: list, detail: Detail) -> _Filled:
 
 
 def _hold(number: int, tables: Iterator[pa.Table]) -> list[pa.Table]:
-    return [table.drop_columns("width") for table in tables if table.num_rows]
+    return [table.drop_columns("width") for table in tables]
 
 
 def _move(work: tuple[MatrixSlice, list[pa.Table]]) -> list[pa.Table]:

@@ -1,6 +1,6 @@
 """A dataset as Dask arrays, or as a Dask dataframe."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,30 +9,33 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dask.tokenize import tokenize
 
 from pipeline import arrays
-from pipeline.dataset.plan import Plan, Reader, count_rows
+from pipeline.dataset.plan import Plan, count_rows
+from pipeline.dataset.reader import Reader
 from pipeline.dataset.sources.base import Partition, Request
 from pipeline.formats.vectors.schema import StoredSchema
 from pipeline.rows.block import Block, changed_input, check_within
 from pipeline.rows.examples import Converter
+from pipeline.rows.matrices import NO_ROWS
 from pipeline.scheduling.graphs import array_of
 
 
-def to_arrays(plan: Plan, fields: Sequence[str]) -> tuple[Any, ...]:
+def to_arrays(fields: Sequence[str], chunks_as: Callable[[Any], Any] | None, plan: Plan) -> tuple[Any, ...]:
     rows, found = plan.scan(count_rows, "counting", request=Request(values=False))
-    bag, chunk = plan.bag(), partial(_chunk, plan.converter(found), found.width)
-    metas = {name: chunk(name, []) for name in fields}
-    return tuple(
-        None if meta is None else array_of(bag, partial(chunk, name), rows, meta, name) for name, meta in metas.items()
-    )
+    bag, collections = plan.bag(), []
+    for name in fields:
+        chunk = partial(_chunk, plan.converter(found), name, chunks_as if name == "X" else None)
+        meta, label = chunk([]), f"{name}-{tokenize(chunks_as)}" if name == "X" and chunks_as else name
+        collections.append(None if meta is None else array_of(bag, chunk, rows, meta, label))
+    return tuple(collections)
 
 
-def _chunk(converter: Converter, width: int, name: str, blocks: list[Block]) -> Any:
-    tables = [block.table for block in blocks]
-    if name == "X" or not tables:
-        return getattr(converter.examples(tables, width), name)
-    return getattr(converter.wrap(table := arrays.concatenate(tables), table.num_rows), name)
+def _chunk(converter: Converter, name: str, chunks_as: Callable[[Any], Any] | None, blocks: list[Block]) -> Any:
+    table = arrays.concatenate([block.table for block in blocks] or [NO_ROWS])
+    chunk = getattr(converter.wrap(table, table.num_rows), name)
+    return chunks_as(chunk) if chunks_as else chunk
 
 
 def to_frame(plan: Plan) -> Any:
@@ -40,9 +43,9 @@ def to_frame(plan: Plan) -> Any:
 
     found = plan.statistics()
     convert = _ToPandas(
-        StoredSchema(found.schema, found.width), found.keys.select(["key", "width"]), plan.reader, plan.token
+        StoredSchema(found.schema, found.width), found.keys.select(["key", "width"]), plan.reader(), plan.token
     )
-    if plan.source.reads_columns_apart:
+    if plan.source.reads_columns_apart and not plan.steps:
         return dask.dataframe.from_map(convert, plan.partitions(), meta=convert.frame([]), label="read-parquet")
     frames = plan.bag().map_partitions(convert.frame).to_delayed()
     return dask.dataframe.from_delayed(frames, meta=convert.frame([]))

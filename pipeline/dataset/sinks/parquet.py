@@ -31,7 +31,7 @@ def write_parquet(layout: str, plan: Plan, output: Output, found: Statistics, bu
         raise ValueError("other readers would confuse the column `partition` with the folders; use the flat layout")
     files = sum(bucket.keys.num_rows for bucket in buckets) if layout == "folders" else max(len(buckets), 1)
     footer = encode.common_footer(found, schema, plan.metadata.index_base, plan.labels(found))
-    writer = _Writer(output.staged, schema, footer | {"layout": layout, "files": files})
+    writer = _Writer(output.staged, schema, footer | {"draws": plan.metadata.draws, "layout": layout, "files": files})
     output.write(writer, buckets)
     if not buckets:
         counts = found.keys.select(["key", *COUNT_COLUMNS]).to_pydict()
@@ -45,7 +45,7 @@ class _Writer:
     footer: dict[str, Any]
 
     def __call__(self, number: int, bucket: Bucket) -> list[Part]:
-        rows, widths = bucket.read(), arrays.numbers(bucket.keys["width"])
+        rows, widths = bucket.read()
         table = self.schema.store(rows.table, np.repeat(widths, np.diff(rows.offsets)))
         counts = {"key": rows.keys.to_pylist(), "width": widths.tolist()} | _counts(rows)
         if self.footer["layout"] == "flat":

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from isal.isal_zlib import crc32
 from pipeline import arrays
 from pipeline.dataset.grouping.buckets import Bucket
 from pipeline.dataset.plan import Plan
-from pipeline.errors import warn_left_out
+from pipeline.errors import warn_at_caller
 from pipeline.formats.libsvm.format_text import format_lines
 from pipeline.formats.libsvm.manifest import Manifest
 from pipeline.rows.columns import carried
@@ -35,7 +36,7 @@ def write_text(
 ) -> None:
     """`layout` is "folders", "keyed lines" or "plain"."""
     if left_out := carried(found.schema.names):
-        warn_left_out(f"text cannot hold carried columns, so it leaves out {', '.join(map(repr, left_out.values()))}")
+        warn_at_caller(f"text cannot hold carried columns, so it leaves out {', '.join(map(repr, left_out.values()))}")
     keys = found.names.to_pylist()
     layout = "plain" if "key" not in found.schema.names else layout if keys else "keyed lines"
     manifest = Manifest(
@@ -43,6 +44,7 @@ def write_text(
         labels=plan.labels(found),
         num_labels=found.num_labels,
         weights="weight" in found.schema.names,
+        draws=plan.metadata.draws,
         keyed_lines=layout == "keyed lines",
         widths={"": found.width} if layout == "plain" else dict(zip(keys, found.column("width").tolist(), strict=True)),
     )
@@ -65,12 +67,13 @@ class _Writer:
     buckets: int
 
     def write_flat(self, number: int, bucket: Bucket) -> list[Part]:
-        return [self.write_file(part_name(number, self.buckets, TEXT_SUFFIX), bucket.read().table)]
+        return [self.write_file(part_name(number, self.buckets, TEXT_SUFFIX), bucket.read()[0].table)]
 
     def write_folders(self, number: int, bucket: Bucket) -> list[Part]:
+        table, keys, offsets = bucket.read()[0]
         return [
-            self.write_file(f"{folder_name(key)}/{part_name(*bucket.part_of(key), TEXT_SUFFIX)}", table)
-            for key, _, table in bucket.by_key()
+            self.write_file(f"{folder_name(key)}/{part_name(*bucket.part_of(key), TEXT_SUFFIX)}", table[start:stop])
+            for key, (start, stop) in zip(keys.to_pylist(), pairwise(offsets.tolist()), strict=True)
         ]
 
     def write_file(self, name: str, table: pa.Table | None) -> Part:

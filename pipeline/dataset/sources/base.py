@@ -21,6 +21,7 @@ class Metadata(NamedTuple):
     labels: str
     index_base: int
     width: int | None = None  # if one was given for all rows
+    draws: int = 0  # the splits and samples that made these rows, so that the next one is independent of them
 
     @property
     def keyed(self) -> bool:
@@ -32,6 +33,8 @@ class Request(NamedTuple):
 
     columns: frozenset[str] | None = None  # by their names in a block; None means all
     values: bool = True  # if not, the stored values are checked but need not be decoded
+    positions: bool = False
+    glance: bool = False  # only the first few rows may be wanted
     buffers: Callable[[], Buffers] | None = None  # where indices and values may be put, to save a copy
 
 
@@ -40,6 +43,9 @@ class Partition(ABC):
 
     @abstractmethod
     def blocks(self, request: Request) -> Iterator[Block]: ...
+
+    def count(self) -> int:
+        return sum(map(len, self.blocks(Request(values=False))))
 
     def bounds(self) -> tuple[int, int]:
         """At least as many rows and stored values as there are. Called only if the source `has_bounds`."""

@@ -1,5 +1,7 @@
 """A set of Parquet files as one dataset: the columns that they share, and where each key's rows lie."""
 
+import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,8 +12,7 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.dataset.sources.base import Metadata
 from pipeline.errors import FormatError
-from pipeline.formats.vectors.decode import stored_types
-from pipeline.formats.vectors.schema import VECTOR_FIELDS
+from pipeline.formats.vectors.decode import holds_vectors, stored_types
 from pipeline.rows import columns
 from pipeline.rows.block import Keys
 from pipeline.rows.grouping import Grouping
@@ -22,8 +23,7 @@ from pipeline.storage.listing import Root
 
 RowRanges = list[tuple[int, int, int]]  # each a file's number, and the start and stop of rows in it
 
-_ROLES = {name: name for name in ("features", "key", "label", *columns.OPTIONAL_COLUMNS)}
-_NO_CONSTANTS = pa.table({})
+_ROLES = ("features", "key", "label", *columns.OPTIONAL_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,31 +33,39 @@ class StoredFile:
     file: File
     names: dict[str, str]  # for each column of the file, the block's column that it gives
     constants: pa.Table  # one row, from the folders' names
+    position: int  # of its first row
 
 
 class Catalog:
-    def __init__(self, roots: list[Root]) -> None:
-        self.footers = [footer for root in roots for footer in read_footers(root.list(), "features")]
-        folders = [str(footer.file.place.parent) for footer in self.footers]
-        constants = columns.from_folders(
-            {f: x.folder_columns for f, x in zip(folders, self.footers, strict=True)}, _ROLES
-        )
+    def __init__(self, roots: list[Root], chosen: dict[str, str], given: list[Root]) -> None:
+        """`roots` are the `given` ones, or some of the first one's folders. `chosen` names some roles' columns."""
+        roles = {role: role for role in _ROLES if role not in chosen} | {name: role for role, name in chosen.items()}
+        by_root = [read_footers(root.list(), chosen.get("features", "features")) for root in roots]
+        self.footers = [footer for footers in by_root for footer in footers]
+        constants = columns.from_folders({str(x.file.place.parent): x.folder_columns for x in self.footers}, roles)
         self.files: list[StoredFile] = []
         schemas: dict[tuple[pa.Schema, str | None], tuple[dict[str, str], pa.Schema]] = {}
         kinds: dict[tuple[bool, bool, str, int], File] = {}
-        for footer, folder in zip(self.footers, folders, strict=True):
-            own, alike = constants.get(folder, _NO_CONSTANTS), (footer.schema, footer.recorded.get("types"))
-            names, schema = schemas.get(alike) or schemas.setdefault(alike, _block_columns(footer, own))
-            self.files.append(StoredFile(footer.file, names, own))
-            labels = "binary" if (footer.own or {}).get("labels") == "binary" else columns.label_kind(schema)
-            base = footer.recorded.get("index_base", 0)
+        for number, footer in ((n * (roots is given), footer) for n, own in enumerate(by_root) for footer in own):
+            own, alike = constants[str(footer.file.place.parent)], (footer.schema, footer.recorded.get("types"))
+            names, schema = schemas.get(alike) or schemas.setdefault(alike, _block_columns(footer, own, roles, chosen))
+            self.files.append(StoredFile(footer.file, names, own, _position(number, given[number], footer.file)))
+            is_binary = (footer.own or {}).get("labels") == "binary" and "label" not in chosen
+            labels, base = "binary" if is_binary else columns.label_kind(schema), footer.recorded.get("index_base", 0)
             kinds.setdefault(("key" in schema.names, "weight" in schema.names, labels, base), footer.file)
         for file in list(kinds.values())[1:]:
             cause = f"its keys, labels, weights or index base are not of the same kind as those of {self.files[0].file}"
             raise FormatError(str(file), None, cause)
-        self.metadata = Metadata(columns.unify(schema for _, schema in schemas.values()), *next(iter(kinds))[2:])
+        schema, draws = (
+            columns.unify(s for _, s in schemas.values()),
+            max(x.recorded.get("draws", 0) for x in self.footers),
+        )
+        self.metadata = Metadata(schema, *next(iter(kinds))[2:], draws=draws)
         # Whether the footers say where each key's rows lie.
-        self.is_ours = all(x.own and ("key" in x.schema.names) == self.metadata.keyed for x in self.footers)
+        is_as_written = all(chosen.get(role, role) == role == roles.get(role) for role in ("features", "key", "label"))
+        self.is_ours = is_as_written and all(
+            "keys" in (x.own or ()) and ("key" in x.schema.names) == self.metadata.keyed for x in self.footers
+        )
 
     @cached_property
     def _entries(self) -> tuple[Grouping, dict[str, arrays.Array]]:
@@ -109,19 +117,30 @@ class Catalog:
         return list(zip(files[opens].tolist(), starts[opens].tolist(), stops.tolist(), strict=True))
 
 
-def _block_columns(footer: Footer, constants: pa.Table) -> tuple[dict[str, str], pa.Schema]:
+def _position(number: int, root: Root, file: File) -> int:
+    """From the file's name below its root, which stays the same when other files are added or are not listed."""
+    name = os.fsencode(f"{number} {file.place.path.removeprefix(root.place.path)}")
+    return int.from_bytes(hashlib.sha256(name).digest()[:8]) >> 2
+
+
+def _block_columns(
+    footer: Footer, constants: pa.Table, roles: dict[str, str], chosen: dict[str, str]
+) -> tuple[dict[str, str], pa.Schema]:
     """The block's name for each of a file's columns, and the schema of its blocks."""
     stored = stored_types(footer)
-    features = stored.get("features", pa.null())
-    if not pa.types.is_struct(features) or [field.name for field in features] != VECTOR_FIELDS:
-        raise FormatError(
-            str(footer.file), None, f"there is no `features` column of Spark vectors among {[*stored][:9]}"
-        )
-    names = {name: _ROLES.get(name) or columns.carried_name(name) for name in stored}
+    for role, name in ({"features": "features"} | chosen).items():
+        if name not in stored and (role == "features" or role not in constants.column_names):
+            listed = ", ".join(map(repr, [*stored, *footer.folder_columns][:50]))
+            cause = f"there is no column {name!r} for the {role}; choose one with {role}=... among {listed}"
+            raise FormatError(str(footer.file), None, cause)
+    if not holds_vectors(kind := stored[name := chosen.get("features", "features")]):
+        raise FormatError(str(footer.file), None, f"the column {name!r} holds {kind}, not vectors or lists of numbers")
+    if not pa.types.is_integer(stored.get("qid", pa.int64())):  # not a query id as LibSVM has them
+        roles = {name: role for name, role in roles.items() if role != "qid"}
+    names = {name: roles.get(name) or columns.carried_name(name) for name in stored}
     kinds = {names[name]: kind for name, kind in stored.items() if names[name] != "features"}
     kinds |= {field.name: field.type for field in constants.schema if field.name not in kinds}
     label = columns.LABEL_TYPES.get(columns.label_kind(pa.schema(kinds)))
     own = {"key": pa.large_string(), "label": label, **columns.OPTIONAL_COLUMNS}
-    return names, pa.schema(
-        (n, own.get(n, pa.large_string() if kind == pa.string() else kind)) for n, kind in kinds.items()
-    )
+    large = {name: pa.large_string() if kind == pa.string() else kind for name, kind in kinds.items()}
+    return names, pa.schema((name, own.get(name, kind)) for name, kind in large.items())

@@ -9,8 +9,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from pipeline import arrays
 from pipeline.dataset.sources.base import KeyRange, Metadata, Partition, Request, Source
 from pipeline.dataset.sources.catalog import Catalog, StoredFile
 from pipeline.errors import FormatError
@@ -58,16 +60,23 @@ class ParquetPartition(Partition):
                     for batch in reader.iter_batches(batch_rows, [group.number], wanted, use_threads=False):
                         start, stop, row = max(group.start - row, 0), group.stop - row, row + len(batch)
                         if rows := batch[start:stop]:
-                            yield Block(self._decode(rows, stored, row - len(batch) + start))
+                            yield Block(self._decode(rows, stored, row - len(batch) + start, request.positions))
                         if row >= group.stop:
                             break
 
-    def _decode(self, batch: pa.RecordBatch, stored: StoredFile, first_row: int) -> pa.Table:
+    def _decode(self, batch: pa.RecordBatch, stored: StoredFile, first_row: int, positions: bool) -> pa.Table:
         try:
             table = decode.to_table(batch, stored.names, self.schema)
         except decode.BadRowError as bad:
             raise FormatError(str(stored.file), None, f"in row {first_row + bad.row + 1}, {bad.cause}") from None
+        if positions:
+            table = table.append_column(
+                "position", arrays.to_arrow(stored.position + first_row + np.arange(len(table)))
+            )
         return with_constants(table, stored.constants, str(stored.file))
+
+    def count(self) -> int:
+        return self.bounds()[0]
 
     def bounds(self) -> tuple[int, int]:
         return sum(group.rows for group in self.groups), sum(group.values for group in self.groups)
@@ -76,17 +85,18 @@ class ParquetPartition(Partition):
 class ParquetSource(Source):
     reads_columns_apart = True
 
-    def __init__(self, roots: list[Root], blocksize: int | None) -> None:
-        self.roots, self._blocksize = roots, blocksize
+    def __init__(self, roots: list[Root], roles: dict[str, str], blocksize: int | None) -> None:
+        """`roles` names the columns that the user chose for the features, label, key or weight."""
+        self.roots, self._roles, self._blocksize = roots, roles, blocksize
         self._last_selection: tuple[Keys, Catalog] | None = None
         self._commit_mark = (roots[0].place / SUCCESS).entry() if roots[0].entry.is_folder else None
 
     def token(self, keys: Keys) -> object:
-        return self.roots, self.files(keys), self._blocksize
+        return self.roots, self.files(keys), self._roles, self._blocksize
 
     def _read_catalog(self, roots: list[Root]) -> Catalog:
         """Folders are listed when they are first needed, by when the output may have been replaced."""
-        catalog = Catalog(roots)
+        catalog = Catalog(roots, self._roles, self.roots)
         if self._commit_mark and self._commit_mark != (self.roots[0].place / SUCCESS).entry():
             raise changed_input()
         return catalog
@@ -98,7 +108,14 @@ class ParquetSource(Source):
     def _catalog(self, keys: Keys) -> Catalog:
         """Files that hold all rows of the keys. In the folder layout, no other file is opened or even listed."""
         root = self.roots[0]
-        if not keys or len(self.roots) > 1 or root.pattern or "=" in root.place.name or "_whole" in vars(self):
+        if (
+            not keys
+            or self._roles
+            or len(self.roots) > 1
+            or root.pattern
+            or "=" in root.place.name
+            or "_whole" in vars(self)
+        ):
             return self._whole
         if (last := self._last_selection) and last[0] == keys:
             return last[1]

@@ -56,10 +56,13 @@ class TextPartition(Partition):
 
     def _parse(self, ranges: list[ByteRange], workspace: Workspace, request: Request) -> Iterator[Block]:
         looked_at: set[File] = set()
-        for batch in lines.read_lines(ranges):
+        wanted = {"positions": request.positions, "values": request.values}
+        for batch in lines.read_lines(ranges, request.glance):
             buffers = request.buffers() if request.buffers else None
-            parsed = Parsed(batch, self.dialect, self.facts, workspace, buffers, values=request.values)
+            parsed = Parsed(batch, self.dialect, self.facts, workspace, buffers, **wanted)
             if self.dialect.options.on_error == "raise" and (fault := next(parsed.faults(), None)):
+                if request.glance:  # the rows before the bad line may be enough
+                    yield parsed.block()
                 _refuse_other_format(fault.byte_range.file)
                 raise lines.fault(fault.byte_range.file, fault.offset, explain(fault, self.dialect))
             block = parsed.block()
@@ -143,7 +146,8 @@ class TextSource(Source):
         fields = {field.name: field.type for table in [*self._constants.values()][:1] for field in table.schema}
         schema = columns.unify([pa.schema(fields | {name: kind for name, kind in own.items() if kind})])
         labels = columns.label_kind(schema) if options.labels == "none" else options.labels
-        return Metadata(schema, labels, int(options.index_base), dialect.width)
+        draws = max((record.manifest.draws for record in self._records if record.manifest), default=0)
+        return Metadata(schema, labels, int(options.index_base), dialect.width, draws)
 
     def metadata(self, keys: Keys) -> Metadata:
         return self._metadata

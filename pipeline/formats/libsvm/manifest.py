@@ -25,6 +25,7 @@ class Manifest:
     num_labels: int
     weights: bool
     keyed_lines: bool
+    draws: int  # the splits and samples that made these rows
     widths: dict[str, int]  # plain rows have the empty key
 
     def encode(self, parts: list[Part]) -> bytes:
@@ -110,7 +111,11 @@ def recorded_options(records: list[Recorded], files: list[File], given: Mapping[
         options["key_sep"] = "\x01" if any(manifest.keyed_lines for manifest in manifests) else None
         options["num_labels"] = max(manifest.num_labels for manifest in manifests) or None
         widths = dict(sorted((pair for manifest in manifests for pair in manifest.widths.items()), key=lambda p: p[1]))
-        if given.get("index_base", options["index_base"]) == options["index_base"] and widths:
+        if (
+            given.get("index_base", options["index_base"]) == options["index_base"]
+            and widths
+            and "hash_features" not in given
+        ):
             is_plain = "" in widths or given.get("key_sep") is False
             options["num_features"] = max(widths.values()) if is_plain else widths
     return options | dict(given)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
+from pipeline.formats.vectors.schema import VECTOR_FIELDS
 from pipeline.storage.footers import Footer
 
 _DENSE = 1
@@ -33,6 +34,15 @@ def stored_types(footer: Footer) -> dict[str, pa.DataType]:
     text = (footer.own or {}).get("types")
     recorded = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) if text else []
     return {field.name: field.type for field in [*footer.schema, *recorded]}
+
+
+def holds_vectors(kind: pa.DataType) -> bool:
+    """Spark's vectors, or lists of numbers."""
+    if pa.types.is_struct(kind):
+        return [field.name for field in kind] == VECTOR_FIELDS
+    return hasattr(kind, "value_field") and (
+        pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+    )
 
 
 def to_table(batch: pa.RecordBatch, names: dict[str, str], schema: pa.Schema) -> pa.Table:
@@ -64,7 +74,11 @@ def _lists(column: pa.Array, kind: pa.DataType, name: str) -> tuple[Array, Array
     return offsets, arrays.numbers(items if items.type == kind else items.cast(kind))
 
 
-def _vectors(features: pa.StructArray) -> dict[str, pa.Array]:
+def _vectors(features: pa.Array) -> dict[str, pa.Array]:
+    if not pa.types.is_struct(features.type):
+        offsets, values = _lists(features.cast(pa.large_list(features.type.value_type)), pa.float64(), "features")
+        lengths = np.diff(offsets)
+        return _columns(offsets, _counting(offsets, lengths).astype(np.int32), values, lengths)
     kinds, sizes, index_lists, value_lists = features.flatten()
     index_type = pa.int32() if index_lists.type.value_type == pa.int32() else pa.int64()
     index_offsets, indices = _lists(index_lists, index_type, "indices")
@@ -77,7 +91,7 @@ def _vectors(features: pa.StructArray) -> dict[str, pa.Array]:
     )
     widths = np.where(dense, lengths, arrays.numbers(sizes))
     if dense.any():
-        positions = (np.arange(len(values)) - np.repeat(offsets[:-1], lengths)).astype(indices.dtype)
+        positions = _counting(offsets, lengths).astype(indices.dtype)
         positions[np.repeat(~dense, lengths)] = indices
         indices = positions
     filled = lengths > 0
@@ -88,6 +102,15 @@ def _vectors(features: pa.StructArray) -> dict[str, pa.Array]:
         falling[offsets[:-1][filled]] = False
         _refuse(_rows_holding(falling, offsets), "the vector's indices are repeated or not sorted")
     _refuse(widths < 0, "the vector's size is negative")
+    return _columns(offsets, indices, values, widths)
+
+
+def _counting(offsets: Array, lengths: Array) -> Array:
+    """The indices of dense rows: 0, 1, 2 and so on in each."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+
+
+def _columns(offsets: Array, indices: Array, values: Array, widths: Array) -> dict[str, pa.Array]:
     return {
         "indices": arrays.to_lists(offsets, indices),
         "values": arrays.to_lists(offsets, values),

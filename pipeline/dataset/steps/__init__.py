@@ -1,0 +1,1 @@
+"""What can be done to rows between a source and a sink."""
