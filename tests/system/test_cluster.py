@@ -137,14 +137,14 @@ def die_once(folder, module, name):
     ("job", "module", "name"),
     [
         ("convert", "pipeline.dataset.sources.text", "Parsed"),
-        ("convert", "pipeline.dataset.grouping.shuffle", "spill"),
+        ("convert", "pipeline.dataset.grouping.shuffle", "to_run"),
         ("convert", "pipeline.rows.statistics", "_merge_keys"),
         ("convert", "pipeline.storage.parquet", "encode"),
         ("convert", "pipeline.dataset.sinks.parquet", "_Writer.write_file"),
-        ("map_keys", "pipeline.dataset.grouping.runs", "_read_pages"),
+        ("map_keys", "pipeline.dataset.grouping.runs", "_pages"),
         ("inspect", "pipeline.rows.label_counts", "count"),
         ("grid", "pipeline.grid.sources.object_file", "RecordRange.counted"),
-        ("grid", "pipeline.storage.parquet", "open_writer"),
+        ("grid", "pipeline.storage.parquet", "encode"),
     ],
 )
 def test_a_worker_killed_in_any_stage_loses_and_doubles_nothing(cluster, write, tmp_path, job, module, name):
