@@ -36,6 +36,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self._maps: dict[str, mmap.mmap] = {}
+        self.scratch = np.frombuffer(pa.allocate_buffer(SCRATCH_BYTES), np.uint8)  # Arrow aligns it to a cache line
         self.needs_extras = False  # since an earlier batch did
 
     def array(self, name: str, count: int, dtype: DTypeLike) -> Array:
@@ -166,7 +167,7 @@ class Parsed:
             has_comment=np.zeros(rows, bool),
             comment_offsets=offsets(),
             comments=reuse("comments", size, np.uint8),
-            scratch=reuse("scratch", SCRATCH_BYTES, np.uint8),
+            scratch=self._workspace.scratch,
         )
 
     def _allocate_extras(self, index_type: DTypeLike) -> t.Extras:

@@ -38,6 +38,17 @@ def test_formatted_doubles_are_read_exactly(write, form):
     check_reading(write, [format(value, form) for value in [*ANY_BITS[:5000].tolist(), *ORDINARY.tolist(), *EDGES]])
 
 
+@pytest.mark.parametrize("count", [1, 2, 8, 9, 15, 16, 17, 21, 22, 23, 24])
+@pytest.mark.parametrize("exponent", ["", "e-7", "e-22", "E+01"])
+def test_every_place_of_the_point_at_each_length(write, count, exponent):
+    """Whole batches of one length, since the decoder picks its method for a batch."""
+    rows = np.random.default_rng(count).integers(10, size=(1800, count)).astype(str)
+    texts = [
+        "".join([*row[: n * (count + 1) // 1800], ".", *row[n * (count + 1) // 1800 :]]) for n, row in enumerate(rows)
+    ]
+    check_reading(write, ["-" * (n % 2) + text + exponent for n, text in enumerate(texts)])
+
+
 def test_ties_and_near_ties_round_as_float_does(write):
     getcontext().prec = 1200
     texts = []
