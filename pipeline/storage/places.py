@@ -75,7 +75,7 @@ class Place(ABC):
 
     @abstractmethod
     def children(self) -> dict[str, Entry]:
-        """What a folder holds. A listing that fails raises, as does one of a folder that is not there."""
+        """What a folder holds. A listing that fails raises. So does a missing folder, but for an object store."""
 
     def names(self) -> list[str]:
         """The names in a folder, or none if it is not there."""

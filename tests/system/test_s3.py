@@ -178,3 +178,15 @@ def test_credentials_stay_out_of_messages(s3):
     ]:
         message = vecpipe("inspect", source, *flags(given), status=1).stderr
         assert "s3://" in message and "hunter2" not in message and options["secret"] not in message
+
+
+def test_a_folder_whose_files_are_gone_is_empty(s3, write):
+    """SeaweedFS goes on listing it for a while, and s3fs says that it is missing."""
+    store, url, options = s3
+    pipeline.read_libsvm(write("old\x011 1:1\n")).to_parquet(f"{url}/out", storage_options=options)
+    for _ in range(2):
+        pipeline.read_libsvm(TRAIN).to_parquet(f"{url}/out", overwrite=True, storage_options=options)
+        assert pipeline.read_parquet(f"{url}/out", storage_options=options).keys() == ["garden", "shoes", "toys"]
+    store.pipe({f"{url}/in/{name}/part-0": b"1 1:1\n" for name in "ab"})
+    store.rm_file(f"{url}/in/a/part-0")
+    assert pipeline.read_libsvm(f"{url}/in", storage_options=options).compute().X.shape[0] == 1

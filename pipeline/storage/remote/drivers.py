@@ -55,7 +55,13 @@ class RemotePlace(Place):
     def children(self) -> dict[str, Entry]:
         """Only `ls` is used, since fsspec's `walk`, `find` and `glob` take any error for an empty folder."""
         prefix, found = self.path.rstrip("/") + "/" if self.path else "", dict[str, Entry]()
-        for info in self._call("ls", self.path, detail=True):
+        try:
+            listed = self._call("ls", self.path, detail=True)
+        except FileNotFoundError:
+            if not self.fs.async_impl:
+                raise
+            return {}  # an object store may name a folder with nothing in it, which its driver then calls missing
+        for info in listed:
             # An object store marks a folder with an empty object, whose name is the folder's or ends in a slash.
             name, entry = info["name"].removeprefix(prefix).rstrip("/"), _entry(info)
             if not name or not info["name"].startswith(prefix):
