@@ -10,7 +10,7 @@ import shutil
 import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -112,9 +112,9 @@ class Place(ABC):
     def sync(self) -> None:  # noqa: B027
         """Put a file, or a folder's list of names, on disk. A store has done so when it answers a write."""
 
-    def each(self, action: Callable[[Any], Result], items: Sequence[Any], waits: bool = False) -> list[Result]:
+    def each(self, action: Callable[[Any], Result], items: Iterable[Any], waits: bool = False) -> list[Result]:
         """`action` of each item: many at once if each is a request to a store, or otherwise `waits`."""
-        if len(items) < 2 or (self.is_local and not waits):
+        if (isinstance(items, Sized) and len(items) < 2) or (self.is_local and not waits):
             return [action(item) for item in items]
         with ThreadPoolExecutor(16) as requests:
             context = contextvars.copy_context()

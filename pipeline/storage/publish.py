@@ -58,8 +58,7 @@ def publish(target: Place, overwrite: bool) -> Iterator[tuple[Staging, list[Part
         _prepare(root, target, prefix)
         yield staged, parts
         parts.append(Part(SUCCESS, staged.write(SUCCESS, []), 0, 0))
-        for part in parts if inside else ():
-            staged.place(part.name).rename(root / _DATA / part.name)
+        root.each(lambda part: staged.place(part.name).rename(root / _DATA / part.name), parts if inside else ())
         _verify(root / _DATA, parts, prefix)
         _claim(root, target, prefix)
         if (now := targets.contents(target, prefix)) != held:

@@ -140,7 +140,7 @@ def die_once(folder, module, name):
         ("convert", "pipeline.dataset.grouping.shuffle", "to_run"),
         ("convert", "pipeline.rows.statistics", "_merge_keys"),
         ("convert", "pipeline.storage.parquet", "encode"),
-        ("convert", "pipeline.dataset.sinks.parquet", "_Writer.write_file"),
+        ("convert", "pipeline.dataset.sinks.parquet", "_Writer._save"),
         ("map_keys", "pipeline.dataset.grouping.runs", "_pages"),
         ("inspect", "pipeline.rows.label_counts", "count"),
         ("grid", "pipeline.grid.sources.object_file", "RecordRange.counted"),

@@ -1,5 +1,6 @@
 """Writing buckets as Parquet."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -50,19 +51,34 @@ class _Writer:
         counts = {"key": rows.keys.to_pylist(), "width": widths.tolist()} | _counts(rows)
         if self.footer["layout"] == "flat":
             return [self.write_file("", _row_groups(table, rows), number, self.footer["files"], counts)]
-        parts = []
+        # Files are encoded here and sent to a store many at once: closing one on HDFS takes half a second.
+        return self.staged.root.each(self._save, self._files_by_key(table, rows, bucket, counts))
+
+    def _files_by_key(
+        self, table: pa.Table, rows: SortedRows, bucket: Bucket, counts: dict[str, list[Any]]
+    ) -> Iterator[tuple[Part, memoryview]]:
         for group, (start, stop) in enumerate(pairwise(rows.offsets.tolist())):
             running.stop_if_abandoned()
             key, own = counts["key"][group], {name: [column[group]] for name, column in counts.items()}
-            parts.append(self.write_file(f"{folder_name(key)}/", [table[start:stop]], *bucket.part_of(key), own))
-        return parts
+            yield self._encode(f"{folder_name(key)}/", [table[start:stop]], *bucket.part_of(key), own)
 
     def write_file(self, folder: str, groups: list[pa.Table], part: int, parts: int, keys: dict[str, Any]) -> Part:
+        return self._save(self._encode(folder, groups, part, parts, keys))
+
+    def _encode(
+        self, folder: str, groups: list[pa.Table], part: int, parts: int, keys: dict[str, Any]
+    ) -> tuple[Part, memoryview]:
         content, checksum = encode.to_file(
             groups, self.schema, self.footer | {"part": part, "parts": parts, "keys": keys}
         )
         name = folder + part_name(part, parts, parquet.SUFFIX)
-        return Part(name, self.staged.write(name, [content]), sum(keys["rows"]), checksum)
+        return Part(name, len(content), sum(keys["rows"]), checksum), content
+
+    def _save(self, file: tuple[Part, memoryview]) -> Part:
+        running.stop_if_abandoned()
+        part, content = file
+        self.staged.write(part.name, [content])
+        return part
 
 
 def _counts(rows: SortedRows) -> dict[str, list[Any]]:

@@ -71,10 +71,11 @@ class _Writer:
 
     def write_folders(self, number: int, bucket: Bucket) -> list[Part]:
         table, keys, offsets = bucket.read()[0]
-        return [
-            self.write_file(f"{folder_name(key)}/{part_name(*bucket.part_of(key), TEXT_SUFFIX)}", table[start:stop])
+        files = [
+            (f"{folder_name(key)}/{part_name(*bucket.part_of(key), TEXT_SUFFIX)}", table[start:stop])
             for key, (start, stop) in zip(keys.to_pylist(), pairwise(offsets.tolist()), strict=True)
         ]
+        return self.staged.root.each(lambda file: self.write_file(*file), files)
 
     def write_file(self, name: str, table: pa.Table | None) -> Part:
         checksum = 0
