@@ -163,7 +163,9 @@ def _drain(tables: list[pa.Table]) -> list[pa.Table]:
 
 
 def _view(buffer: pa.Buffer | None, dtype: DTypeLike, offset: int, count: int) -> Array:
-    return frozen(np.frombuffer(buffer or b"", dtype, count, offset * np.dtype(dtype).itemsize if count else 0))
+    view = np.frombuffer(buffer or b"", dtype, count, offset * np.dtype(dtype).itemsize if count else 0)
+    view.setflags(write=False)
+    return view
 
 
 def _bitmap(flags: Array | None) -> pa.Buffer | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, TypeAlias, TypeVar
 
-import dask.bag
 import numpy as np
 import pyarrow as pa
 
@@ -138,7 +137,7 @@ class Plan:
         self.count_source()
         return sink(self)
 
-    def bag(self) -> dask.bag.Bag:
+    def bag(self) -> Any:
         """The blocks, not yet read."""
         if any(step.calls_user for step in self.steps):
             self.count_source()

@@ -29,6 +29,8 @@ LABEL_TYPES = {
 }
 VECTOR_COLUMNS = ("indices", "values", "width")
 
+NO_COLUMNS = pa.schema([])
+
 _ROLES = ("key", "label", *OPTIONAL_COLUMNS)
 _OWN = (*_ROLES, *VECTOR_COLUMNS, "features", "position")
 _ESCAPE = "carried."
@@ -53,7 +55,11 @@ def label_kind(schema: pa.Schema) -> str:
 
 def unify(schemas: Iterable[pa.Schema]) -> pa.Schema:
     """The columns, other than the vector's, that any of the schemas has."""
-    distinct = [*dict.fromkeys(schemas)] or [pa.schema([])]
+    distinct: list[pa.Schema] = []
+    for schema in schemas:  # comparing is far quicker than hashing, and there are few kinds
+        distinct += [schema] * (schema is not NO_COLUMNS and schema not in distinct)
+    if not distinct:
+        return NO_COLUMNS
     try:
         joined = pa.unify_schemas(distinct, promote_options="permissive") if distinct[1:] else distinct[0]
     except pa.ArrowException as error:
@@ -66,6 +72,8 @@ def from_folders(folders: Mapping[str, Mapping[str, str | None]], roles: Mapping
 
     `roles` says which names give the key, label and so on. The rest are carried, as strings.
     """
+    if not any(folders.values()):
+        return dict.fromkeys(folders, pa.table({}))
     columns = {}
     for name in dict.fromkeys(name for values in folders.values() for name in values):
         texts, role = [values.get(name) for values in folders.values()], roles.get(name)

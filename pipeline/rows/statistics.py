@@ -3,6 +3,7 @@
 import difflib
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pipeline import arrays
 from pipeline.errors import UnknownKeyError
 from pipeline.rows import label_counts
 from pipeline.rows.block import Block, Counters, Keys, count_values
-from pipeline.rows.columns import unify
+from pipeline.rows.columns import NO_COLUMNS, unify
 from pipeline.rows.grouping import Grouping
 
 NO_INDEX = 2**63 - 1
@@ -35,13 +36,14 @@ class Statistics:
     """`keys` is sorted, with a row for each key; the one row of plain input has the empty key."""
 
     keys: pa.Table
-    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    schema: pa.Schema = NO_COLUMNS
     num_labels: int = 0
     counters: Counters = field(default_factory=Counters)
     labels: pa.Table | None = None
     ungrouped: tuple[int, int, int] = (0, 0, 0)  # the rows, values and width of what is not counted in `keys`
 
     @classmethod
+    @lru_cache(maxsize=16)
     def without_rows(cls, plain_width: int | None = None) -> "Statistics":
         keys = [] if plain_width is None else [""]
         counts = {"rows": 0, "values": 0, "width": plain_width or 0, "smallest": NO_INDEX}

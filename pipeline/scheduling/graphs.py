@@ -3,58 +3,18 @@
 import operator
 import uuid
 from collections.abc import Callable, Sequence
-from functools import wraps
-from inspect import isfunction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dask.bag
-import dask.threaded
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 
 from pipeline.scheduling import cluster
 from pipeline.scheduling.shipping import Shipped
 
-
-def _cull(graph: Any, keys: list[Any], **_: Any) -> Any:
-    """Tasks are not fused, since then another collection could no longer share them."""
-    return cull(dict(graph), list(dask.core.flatten(keys)))[0]
-
-
-class _Item(dask.bag.Item):
-    __dask_scheduler__, __dask_optimize__ = staticmethod(dask.threaded.get), staticmethod(_cull)
-
-
-class _Bag(dask.bag.Bag):
-    """Dask's bags default to processes, which copy every block and which a script without a main guard cannot use."""
-
-    __dask_scheduler__, __dask_optimize__ = staticmethod(dask.threaded.get), staticmethod(_cull)
-
-    def take(self, k: int, npartitions: int = 1, compute: bool = True, warn: bool = True) -> Any:
-        taken = _keeping_threads(dask.bag.Bag.take)(self, k, npartitions, False, warn)
-        return tuple(taken.compute()) if compute else taken
-
-
-def _keeping_threads(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Many of Dask's methods give a plain Bag or Item, whatever they are called on."""
-
-    @wraps(method)
-    def call(*arguments: Any, **options: Any) -> Any:
-        result = method(*arguments, **options)
-        if kind := {dask.bag.Bag: _Bag, dask.bag.Item: _Item}.get(type(result)):
-            result.__class__ = kind
-        return result
-
-    return call
-
-
-for _kind in (_Bag, _Item):
-    for _name, _method in vars(_kind.__bases__[0]).items():
-        if isfunction(_method) and not _name.startswith("_") and _name not in vars(_kind):
-            setattr(_kind, _name, _keeping_threads(_method))
+if TYPE_CHECKING:
+    from dask.bag import Bag
 
 
 class Gathered(NamedTuple):
@@ -66,12 +26,14 @@ class Gathered(NamedTuple):
 
 def bag_of(
     function: Callable[..., list[Any]], items: Sequence[Any], name: str, token: Any = None, numbered: bool = False
-) -> dask.bag.Bag:
+) -> "Bag":
     """A bag whose partition i is the list `function(items[i])`, or if `numbered`, `function(i, items[i])`.
 
     An item may be a Delayed, a Future or Gathered. Bags with one `token` share their tasks. With none, the tasks are
     new, as those of a repeated write must be.
     """
+    from pipeline.scheduling.bags import ThreadedBag  # slow to import, and a job of one task needs no graph
+
     name = f"{name.replace(' ', '-')}-{uuid.uuid4().hex if token is None else tokenize(token)}"
     graph = dict(HighLevelGraph.merge(*(item.dask for item in items if isinstance(item, Delayed))))
     call: Any = function
@@ -91,10 +53,10 @@ def bag_of(
                 else DataNode(None, item)
             )
         graph[name, number] = Task((name, number), operator.call, call, *[number] * numbered, argument)
-    return _Bag(graph, name, len(items))
+    return ThreadedBag(graph, name, len(items))
 
 
-def array_of(bag: dask.bag.Bag, function: Callable[[list[Any]], Any], rows: Sequence[int], meta: Any, name: str) -> Any:
+def array_of(bag: "Bag", function: Callable[[list[Any]], Any], rows: Sequence[int], meta: Any, name: str) -> Any:
     """A Dask array with the chunk `function(partition)` for each of the bag's partitions that has rows.
 
     `meta` is such a chunk with no rows. `name` must tell this function from others that are used on the same bag.

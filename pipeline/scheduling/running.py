@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-import dask.bag
+import dask
 from dask.callbacks import Callback
 
 import pipeline
@@ -55,6 +55,8 @@ def run_numbered(
     """
     if not items:
         return []
+    if len(items) == 1 and not _shows_progress() and not dask.is_dask_collection(items[0]) and cluster.shares_memory():
+        return [function(0, items[0])]  # a graph takes longer to run than a small file takes to read
     with _tasks(function, items, stage, check) as bag:
         return [result for (result,) in _compute(bag.dask, bag.__dask_keys__(), stage, weights)]
 
@@ -106,9 +108,7 @@ class _Call:
 
 
 @contextmanager
-def _tasks(
-    function: Callable[[int, Any], Any], items: Sequence[Any], stage: str, check: Check
-) -> Iterator[dask.bag.Bag]:
+def _tasks(function: Callable[[int, Any], Any], items: Sequence[Any], stage: str, check: Check) -> Iterator[Any]:
     """A bag to compute in the block. If that fails, the other tasks stop and the earliest fault is raised."""
     call = _Call(function, uuid.uuid4().hex, pipeline.__version__)
     try:

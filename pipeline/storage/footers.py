@@ -36,7 +36,7 @@ def read_footers(listing: Listing, lists: str | None = None) -> list[Footer]:
     if not listing.files:  # even an output with no rows has a file, for its columns
         raise FormatError(str(listing.root), None, "there is no Parquet file here: its parts are missing")
     by_home: dict[Place, list[Footer]] = {}
-    for footer in listing.root.place.each(partial(_read_footer, lists), listing.files):
+    for footer in listing.root.place.each(partial(_read_footer, lists, []), listing.files):
         folder = footer.file.place.parent
         columns = listing.columns(outputs.home_of(folder) if footer.own else folder)
         by_home.setdefault(outputs.home_of(folder), []).append(replace(footer, folder_columns=columns))
@@ -45,15 +45,19 @@ def read_footers(listing: Listing, lists: str | None = None) -> list[Footer]:
     return [footer for home, footers in by_home.items() for footer in _checked(listing, home, footers)]
 
 
-def _read_footer(lists: str | None, file: File) -> Footer:
-    with parquet.open_reader(file) as reader:
-        metadata, schema = reader.metadata, reader.schema_arrow
+def _read_footer(lists: str | None, seen: list[tuple[Any, pa.Schema, list[int]]], file: File) -> Footer:
+    """Most files have the columns of the one before, which `seen` holds, and then share its schema."""
+    metadata = parquet.read_metadata(file)
+    columns = metadata.schema, (metadata.metadata or {}).get(b"ARROW:schema")
+    if not (last := seen[-1:]) or last[0][0] != columns:
+        paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns if lists else 0)]
+        leaves = [leaf for leaf, path in enumerate(paths) if path.startswith(f"{lists}.")]
+        seen[:] = last = [(columns, parquet.arrow_schema(metadata), leaves)]
+    _, schema, leaves = last[0]
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns if lists else 0)]
-    leaves = [leaf for leaf, path in enumerate(paths) if path.startswith(f"{lists}.")]
     items = [group.column(leaves[-1]).num_values if leaves else 0 for group in groups]
     offsets = [0, *accumulate(group.num_rows for group in groups)]
-    return Footer(file, schema.remove_metadata(), offsets, items, *parquet.own_footer(file, metadata))
+    return Footer(file, schema, offsets, items, *parquet.own_footer(file, metadata))
 
 
 def _checked(listing: Listing, home: Place, footers: list[Footer]) -> list[Footer]:

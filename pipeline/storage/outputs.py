@@ -105,8 +105,7 @@ def _footer_of(file: File) -> tuple[dict[str, Any], int] | None:
     if not file.place.name.endswith(parquet.SUFFIX):
         return {}, 0
     try:
-        with parquet.open_reader(file) as reader:
-            metadata = reader.metadata
+        metadata = parquet.read_metadata(file)
     except FormatError:
         return None
     footer, is_ours = parquet.own_footer(file, metadata)

@@ -23,6 +23,8 @@ VERSION = 2  # of everything that vecpipe stores
 FOOTER_KEY = "vecpipe"
 
 _NO_CHECKSUM, _NO_SEAL = "-" * 8, "-" * 27
+_READ_AT_ONCE, _USUAL_FOOTER = 4 << 20, 16 << 10
+_READING = {"page_checksum_verification": True, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
 _SCATTER = np.arange(2048) * 2_654_435_761  # a prime stride, which cannot fall in step with the rows
 
 
@@ -121,21 +123,37 @@ def check_version(version: int, file: File) -> None:
         raise FormatError(str(file), None, cause)
 
 
+def read_metadata(file: File) -> pq.FileMetaData:
+    """A file's footer alone, which usually takes one read."""
+    with _naming(file):
+        tail = file.read(max(file.size - _USUAL_FOOTER, 0), file.size)
+        if tail.endswith(MAGIC) and (length := int.from_bytes(tail[-8:-4], "little") + 8) > len(tail):
+            tail = file.read(max(file.size - length, 0), file.size)
+        (reader := pq.ParquetReader()).open(pa.BufferReader(tail))
+        return reader.metadata
+
+
+def arrow_schema(metadata: pq.FileMetaData) -> pa.Schema:
+    (reader := pq.ParquetReader()).open(pa.BufferReader(b""), metadata=metadata, **_READING)
+    return reader.schema_arrow.remove_metadata()
+
+
 @contextmanager
 def open_reader(file: File) -> Iterator[pq.ParquetFile]:
-    with file.open() as stream:
-        source = pa.OSFile(os.fsencode(file.place.path)) if file.is_local else stream
-        buffering = 256 << 10 if file.is_local else 0  # 0 reads a whole column chunk at once
-        try:
-            with source:
-                yield pq.ParquetFile(
-                    source,
-                    page_checksum_verification=True,
-                    pre_buffer=False,
-                    buffer_size=buffering,
-                    coerce_int96_timestamp_unit="us",
-                )
-        except (pa.ArrowException, OSError) as error:
-            if isinstance(error, MemoryError) or getattr(error, "errno", None):
-                raise
-            raise FormatError(str(file), None, f"not Parquet, or damaged: {error}") from None
+    buffering = 256 << 10 if file.is_local and file.size > _READ_AT_ONCE else 0  # 0 reads a column chunk at once
+    with (
+        file.open() as stream,
+        _naming(file),
+        pa.OSFile(os.fsencode(file.place.path)) if file.is_local else stream as source,
+    ):
+        yield pq.ParquetFile(source, buffer_size=buffering, **_READING)
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise FormatError(str(file), None, f"not Parquet, or damaged: {error}") from None

@@ -43,7 +43,10 @@ class Place(ABC):
     is_local: ClassVar[bool] = False
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+        return self._at(f"{self.path.rstrip('/')}/{name}")
+
+    def _at(self, path: str) -> Self:
+        return replace(self, path=path)
 
     @property
     def name(self) -> str:
@@ -51,7 +54,7 @@ class Place(ABC):
 
     @property
     def parent(self) -> Self:
-        return replace(self, path=posixpath.dirname(self.path))
+        return self._at(posixpath.dirname(self.path))
 
     @property
     def can_rename(self) -> bool:
@@ -138,6 +141,9 @@ class LocalPlace(Place):
 
     is_local = True
 
+    def _at(self, path: str) -> Self:
+        return type(self)(path)
+
     @property
     def parent(self) -> Self:
         return replace(self, path=os.path.dirname(self.path))  # on Windows, that of C:/a is C:/ and not C:
@@ -172,7 +178,8 @@ class LocalPlace(Place):
             file.write(content)
 
     def make_folder(self, parents: bool = False) -> None:
-        Path(self.path).mkdir(parents=parents, exist_ok=True)
+        with suppress(FileExistsError):
+            (os.makedirs if parents else os.mkdir)(self.path)
 
     def rename(self, to: Place) -> None:
         os.rename(self.path, to.path)

@@ -83,11 +83,10 @@ class Merge:
     stop: Boundary | None
 
     def __call__(self) -> SortedRows:
-        pages = [page for rows, offsets, _ in self.reads for page in _pages(rows, offsets)]
+        tables, page_rows = zip(*(_pages(rows, offsets) for rows, offsets, _ in self.reads), strict=True)
         numbers = [first + page for _, offsets, first in self.reads for page in range(len(offsets) - 1)]
-        table = arrays.concatenate(pages)
+        table, page_starts = arrays.concatenate(tables), arrays.offsets_of(np.concatenate(page_rows))
         grouping = Grouping.of(table)
-        page_starts = arrays.offsets_of(np.array([page.num_rows for page in pages]))
 
         def rows_before(boundary: Boundary) -> int:
             rows = grouping.rows_of(grouping.groups_of((boundary.key,)))
@@ -134,9 +133,10 @@ def _encode(pages: list[pa.Table], lengths: list[int]) -> Iterator[pa.Buffer]:
         yield sink.getvalue()
 
 
-def _pages(rows: pa.Table | Place | Array, offsets: Array) -> list[pa.Table]:
+def _pages(rows: pa.Table | Place | Array, offsets: Array) -> tuple[pa.Table, Array]:
+    """The rows of some pages, and how many each page has."""
     if isinstance(rows, pa.Table):
-        return _slices(rows, offsets)
+        return rows[offsets[0] : offsets[-1]], np.diff(offsets)
     start, length = int(offsets[0]), int(offsets[-1] - offsets[0])
     if not isinstance(rows, Place):
         content = pa.py_buffer(rows)
@@ -148,4 +148,5 @@ def _pages(rows: pa.Table | Place | Array, offsets: Array) -> list[pa.Table]:
         with rows.open(start + length) as stream:
             content = pa.py_buffer(read_array(stream, start, length))
     reader = pa.BufferReader(content)
-    return [pa.ipc.open_stream(reader).read_all() for _ in offsets[1:]]
+    pages = [pa.ipc.open_stream(reader).read_all() for _ in offsets[1:]]
+    return pa.concat_tables(pages), np.array([page.num_rows for page in pages])

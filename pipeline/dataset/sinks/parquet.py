@@ -36,7 +36,8 @@ def write_parquet(layout: str, plan: Plan, output: Output, found: Statistics, bu
     output.write(writer, buckets)
     if not buckets:
         counts = found.keys.select(["key", *COUNT_COLUMNS]).to_pydict()
-        output.parts.append(writer.write_file("", [pa.Table.from_batches([], schema.arrow)], 0, 1, counts))
+        nothing = pa.Table.from_batches([], schema.arrow)
+        output.parts.append(writer.write_flat([nothing], encode.choose_encodings(nothing), 0, counts))
 
 
 @dataclass(frozen=True)
@@ -49,28 +50,28 @@ class _Writer:
         rows, widths = bucket.read()
         table = self.schema.store(rows.table, np.repeat(widths, np.diff(rows.offsets)))
         counts = {"key": rows.keys.to_pylist(), "width": widths.tolist()} | _counts(rows)
+        encodings = encode.choose_encodings(table)
         if self.footer["layout"] == "flat":
-            return [self.write_file("", _row_groups(table, rows), number, self.footer["files"], counts)]
+            return [self.write_flat(_row_groups(table, rows), encodings, number, counts)]
+
+        def files() -> Iterator[tuple[Part, memoryview]]:
+            for group, (start, stop) in enumerate(pairwise(rows.offsets.tolist())):
+                key, own = counts["key"][group], {name: [column[group]] for name, column in counts.items()}
+                yield self._encode(f"{folder_name(key)}/", [table[start:stop]], encodings, bucket.part_of(key), own)
+
         # Files are encoded here and sent to a store many at once: closing one on HDFS takes half a second.
-        return self.staged.root.each(self._save, self._files_by_key(table, rows, bucket, counts))
+        return self.staged.root.each(self._save, files())
 
-    def _files_by_key(
-        self, table: pa.Table, rows: SortedRows, bucket: Bucket, counts: dict[str, list[Any]]
-    ) -> Iterator[tuple[Part, memoryview]]:
-        for group, (start, stop) in enumerate(pairwise(rows.offsets.tolist())):
-            running.stop_if_abandoned()
-            key, own = counts["key"][group], {name: [column[group]] for name, column in counts.items()}
-            yield self._encode(f"{folder_name(key)}/", [table[start:stop]], *bucket.part_of(key), own)
-
-    def write_file(self, folder: str, groups: list[pa.Table], part: int, parts: int, keys: dict[str, Any]) -> Part:
-        return self._save(self._encode(folder, groups, part, parts, keys))
+    def write_flat(self, groups: list[pa.Table], encodings: dict[str, Any], number: int, keys: dict[str, Any]) -> Part:
+        return self._save(self._encode("", groups, encodings, (number, self.footer["files"]), keys))
 
     def _encode(
-        self, folder: str, groups: list[pa.Table], part: int, parts: int, keys: dict[str, Any]
+        self, folder: str, groups: list[pa.Table], encodings: dict[str, Any], of: tuple[int, int], keys: dict[str, Any]
     ) -> tuple[Part, memoryview]:
-        content, checksum = encode.to_file(
-            groups, self.schema, self.footer | {"part": part, "parts": parts, "keys": keys}
-        )
+        running.stop_if_abandoned()
+        (part, parts), schema = of, self.schema
+        footer = self.footer | {"part": part, "parts": parts, "keys": keys}
+        content, checksum = parquet.encode(groups, schema.arrow, footer, metadata=schema.metadata, **encodings)
         name = folder + part_name(part, parts, parquet.SUFFIX)
         return Part(name, len(content), sum(keys["rows"]), checksum), content
 

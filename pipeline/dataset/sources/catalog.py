@@ -44,10 +44,10 @@ class Catalog:
         self.footers = [footer for footers in by_root for footer in footers]
         constants = columns.from_folders({str(x.file.place.parent): x.folder_columns for x in self.footers}, roles)
         self.files: list[StoredFile] = []
-        schemas: dict[tuple[pa.Schema, str | None], tuple[dict[str, str], pa.Schema]] = {}
+        schemas: dict[tuple[int, str | None], tuple[dict[str, str], pa.Schema]] = {}
         kinds: dict[tuple[bool, bool, str, int], File] = {}
         for number, footer in ((n * (roots is given), footer) for n, own in enumerate(by_root) for footer in own):
-            own, alike = constants[str(footer.file.place.parent)], (footer.schema, footer.recorded.get("types"))
+            own, alike = constants[str(footer.file.place.parent)], (id(footer.schema), footer.recorded.get("types"))
             names, schema = schemas.get(alike) or schemas.setdefault(alike, _block_columns(footer, own, roles, chosen))
             self.files.append(StoredFile(footer.file, names, own, _position(number, given[number], footer.file)))
             is_binary = (footer.own or {}).get("labels") == "binary" and "label" not in chosen

@@ -8,20 +8,25 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.formats.libsvm.kernels.parse_types import INT32_MAX
+from pipeline.formats.vectors.kernels import GOOD, NOT_ASCENDING, OUT_OF_RANGE, find_bad_indices
 from pipeline.formats.vectors.schema import VECTOR_FIELDS
 from pipeline.storage.footers import Footer
 
 _DENSE = 1
+_BAD_INDICES = {
+    OUT_OF_RANGE: "the vector's size is negative, or an index is out of its range",
+    NOT_ASCENDING: "the vector's indices are repeated or not sorted",
+}
 
 
 class BadRowError(Exception):
-    def __init__(self, rows: Array, cause: str) -> None:
-        self.row, self.cause = int(np.argmax(rows)), cause
+    def __init__(self, row: int, cause: str) -> None:
+        self.row, self.cause = row, cause
 
 
 def _refuse(rows: Array, cause: str) -> None:
     if rows.any():
-        raise BadRowError(rows, cause)
+        raise BadRowError(int(np.argmax(rows)), cause)
 
 
 def _rows_holding(items: Array, offsets: Array) -> Array:
@@ -55,9 +60,10 @@ def to_table(batch: pa.RecordBatch, names: dict[str, str], schema: pa.Schema) ->
         try:
             columns |= _vectors(column) if name == "features" else {name: arrays.cast(column, schema.field(name).type)}
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise BadRowError(np.ones(1), f"or soon after, `{stored}` cannot be the {name}: {error}") from None
+            raise BadRowError(0, f"or soon after, `{stored}` cannot be the {name}: {error}") from None
     if "key" in columns:
-        _refuse(np.diff(arrays.ragged(columns["key"])[0]) == 0, "the key is empty")
+        offsets = arrays.ragged(columns["key"])[0]
+        _refuse(offsets[1:] == offsets[:-1], "the key is empty")
     if "label" in columns and pa.types.is_nested(columns["label"].type):
         offsets, items = _lists(columns["label"], pa.float64(), "label")
         bad = (items < 0) | (items >= INT32_MAX) | (items != np.floor(items))
@@ -83,25 +89,24 @@ def _vectors(features: pa.Array) -> dict[str, pa.Array]:
     index_type = pa.int32() if index_lists.type.value_type == pa.int32() else pa.int64()
     index_offsets, indices = _lists(index_lists, index_type, "indices")
     offsets, values = _lists(value_lists, pa.float64(), "values")
-    dense, lengths = arrays.numbers(kinds) == _DENSE, np.diff(offsets)
-    _refuse(~dense & (arrays.numbers(kinds) != 0), "the vector is neither sparse nor dense")
-    _refuse(~arrays.validity(value_lists) | ~(dense | arrays.validity(sizes)), "the vector's size or values are null")
-    _refuse(
-        np.diff(index_offsets) != np.where(dense, 0, lengths), "the vector has unequal numbers of indices and values"
-    )
-    widths = np.where(dense, lengths, arrays.numbers(sizes))
-    if dense.any():
-        positions = _counting(offsets, lengths).astype(indices.dtype)
-        positions[np.repeat(~dense, lengths)] = indices
-        indices = positions
-    filled = lengths > 0
-    if filled.any():
-        firsts, lasts = indices.take(offsets[:-1], mode="clip"), indices.take(offsets[1:] - 1, mode="clip")
-        _refuse(filled & ((firsts < 0) | (lasts >= widths)), "an index is out of the vector's range")
-        falling = np.concatenate([[False], indices[1:] <= indices[:-1]])
-        falling[offsets[:-1][filled]] = False
-        _refuse(_rows_holding(falling, offsets), "the vector's indices are repeated or not sorted")
-    _refuse(widths < 0, "the vector's size is negative")
+    kinds, widths, lengths = arrays.numbers(kinds), arrays.numbers(sizes).astype(np.int64), offsets[1:] - offsets[:-1]
+    # Rows that are all sparse, whole and alike, as ours are, need none of these checks one by one.
+    if kinds.any() or value_lists.null_count or sizes.null_count or not np.array_equal(index_offsets, offsets):
+        dense = kinds == _DENSE
+        _refuse(~dense & (kinds != 0), "the vector is neither sparse nor dense")
+        _refuse(
+            ~arrays.validity(value_lists) | ~(dense | arrays.validity(sizes)), "the vector's size or values are null"
+        )
+        _refuse(
+            np.diff(index_offsets) != np.where(dense, 0, lengths),
+            "the vector has unequal numbers of indices and values",
+        )
+        widths, sparse_indices = np.where(dense, lengths, widths), indices
+        indices = _counting(offsets, lengths).astype(indices.dtype)
+        indices[np.repeat(~dense, lengths)] = sparse_indices
+    status, row = find_bad_indices(offsets, arrays.frozen(indices), widths)
+    if status != GOOD:
+        raise BadRowError(row, _BAD_INDICES[status])
     return _columns(offsets, indices, values, widths)
 
 

@@ -28,16 +28,15 @@ def common_footer(found: Statistics, schema: StoredSchema, index_base: int, labe
     return fields | {"num_labels": found.num_labels}
 
 
-def to_file(groups: list[pa.Table], schema: StoredSchema, footer: dict[str, Any]) -> tuple[memoryview, int]:
-    """A file's bytes, and their checksum."""
+def choose_encodings(table: pa.Table) -> dict[str, list[str]]:
+    """For rows as they are stored, and from a sample of them: the columns that get a dictionary, and deltas."""
     dictionary = ["label.list.element", "features.type", "features.size", "weight", "qid"]
-    dictionary += [field.name for field in schema.arrow if field.type == pa.string() and field.name != "comment"]
+    dictionary += [field.name for field in table.schema if field.type == pa.string() and field.name != "comment"]
     delta: list[str] = []
-    if batch := max(groups[0].to_batches(), key=len, default=None):
+    if batch := max(table.to_batches(), key=len, default=None):
         indices, values = (arrays.numbers(batch["features"].field(name).flatten()) for name in ("indices", "values"))
         if columns.label_kind(batch.schema) == "number" and parquet.is_repetitive(arrays.numbers(batch["label"])):
             dictionary.append("label")
         dictionary += [_VALUES] * parquet.is_repetitive(values)
         (dictionary if parquet.is_repetitive(indices, _FEW_INDICES) else delta).append(_INDICES)
-    options: dict[str, Any] = {"dictionary": dictionary, "delta": delta, "statistics": ["key", "label"]}
-    return parquet.encode(groups, schema.arrow, footer, metadata=schema.metadata, **options)
+    return {"dictionary": dictionary, "delta": delta, "statistics": ["key", "label"]}
