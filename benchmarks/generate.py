@@ -91,6 +91,10 @@ def keyed(random):
     return _with_keys(random.integers(200, size=ROWS), six_digits(random))
 
 
+def many_keys(random):
+    return _with_keys(random.integers(100_000, size=ROWS), six_digits(random))
+
+
 def skewed(random):
     return _with_keys(random.integers(200, size=ROWS) * (random.random(ROWS) >= 0.9), six_digits(random))
 

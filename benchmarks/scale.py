@@ -2,11 +2,12 @@
 
 import gzip
 import resource
+import sys
 import time
 
 import numpy as np
 import pyarrow as pa
-from pipeline.dataset.grouping.spill import Spill
+from pipeline.dataset.grouping.runs import Run
 
 import pipeline
 from benchmarks import generate as shapes
@@ -17,6 +18,7 @@ from pipeline.dataset.grouping import shuffle
 from tests import object_files
 
 SIZES = 250 * MB, 2500 * MB, 10_000 * MB
+BATCHES = "import sys, pipeline; print(sum(map(len, pipeline.read_libsvm(sys.argv[1]).batches(8192, shuffle=True))))"
 WORK = DATA / "scale"
 
 
@@ -33,7 +35,7 @@ def row(work, finished, size):
 def both_commands(title, path, size, rows, *flags):
     runs = 3 if size < 1000 * MB else 1
     converted = process([*VECPIPE, "convert", path, OUT, *flags], runs)
-    assert pipeline.read_parquet(OUT).summary()["rows"].sum() == rows
+    assert f"{rows:,} rows" in converted.output and f"{rows:,} rows" in repr(pipeline.read_parquet(OUT))
     yield row(f"convert, {title}", converted, size)
     inspected = process([*VECPIPE, "inspect", path], runs)
     assert f"{rows:,} rows" in inspected.output
@@ -62,10 +64,14 @@ def texts():
         "10,000 files": (even, even, 10_000),
     }
     for title, (text, stored, files) in kinds.items():
-        for size in SIZES:
+        for size in SIZES if title == "200 keys" else SIZES[1:2]:
             times = size // (25 * MB)
             path = repeated(stored, times, files)
             yield from both_commands(f"{title}, {size / 1e9:g} GB", path, size, text.count(b"\n") * times)
+            if size == SIZES[-1]:
+                finished = process([sys.executable, "-c", BATCHES, path])
+                assert int(finished.output.split()[0]) == text.count(b"\n") * times
+                yield row(f"shuffled `batches`, {title}, {size / 1e9:g} GB", finished, size)
 
 
 def many_keys():
@@ -106,7 +112,7 @@ def simulated_spills(count, keys, random):
     pages = (64 << 20) // shuffle.SMALLEST_PAGE_BYTES
     ends = np.arange(pages + 1) * shuffle.SMALLEST_PAGE_BYTES
     edges = (keys.take(np.sort(random.integers(len(keys), size=pages + 1))) for _ in range(count))
-    return [Spill(str(number), ends, own[:-1], own[1:]) for number, own in enumerate(edges)]
+    return [Run(None, ends, np.diff(ends), own[:-1], own[1:]) for own in edges]
 
 
 def one_terabyte():
@@ -122,9 +128,9 @@ def one_terabyte():
         building = time.perf_counter() - start
         spills = simulated_spills(partitions, keys, random)
         start = time.perf_counter()
-        groups = shuffle.plan_merges([[spill] for spill in spills])
+        groups = shuffle.plan_level([[spill] for spill in spills], shuffle.FAN_IN)
         planning = time.perf_counter() - start
-        merges, reads = sum(map(len, groups)), max(len(bucket.names) for buckets in groups for bucket in buckets)
+        merges, reads = sum(map(len, groups)), max(len(bucket.reads) for buckets in groups for bucket in buckets)
         work = f"simulated {size / 1e12:g} TB, 100,000 keys: {partitions:,} parse tasks, "
         work += f"then {merges:,} merge tasks of at most {reads} reads; one staged file each"
         yield {

@@ -28,6 +28,29 @@ def test_the_readme(checkout):
     assert str(names["data"].num_features()) in readme and names["grid"].shape == (54, 36)
 
 
+@pytest.mark.filterwarnings("ignore::pipeline.DataLeftOutWarning")
+@pytest.mark.parametrize("page", ["inputs", "libsvm", "datasets", "training", "formats", "command"])
+def test_the_examples_on_a_page(checkout, page):
+    blocks, names = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL), {}
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        for command in code.splitlines() if language == "sh" else ():
+            assert "rows" in vecpipe(*shlex.split(command)[1:]).stdout
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
+                anchor
+            )
+
+
 @pytest.mark.parametrize(
     "module",
     ["compat", "dataset.api", "dataset.reading", "rows.examples", "learn", "progress", "grid.api", "grid.maps"],
