@@ -92,10 +92,7 @@ def grid_dataframe(grid: Any, columns: Names = None) -> Any:
     >>> list(grid_dataframe(np.ones((4, 2)), columns=range(1980, 1982)).columns)
     ['1980', '1981']
     """
-    import dask.dataframe
-
-    array, names = chunks.of_array(grid, columns, np.dtype(np.float64))
-    return dask.dataframe.from_dask_array(array, columns=names)
+    return to_dask.array_to_dataframe(*chunks.of_array(grid, columns, np.dtype(np.float64)))
 
 
 def write_grid(

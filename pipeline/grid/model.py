@@ -35,6 +35,11 @@ class Block(NamedTuple):
         return self.values.shape[1]
 
 
+def new_values(width: int, rows: int) -> Array:
+    """Unfilled. Arrow's pool reuses its memory, where NumPy would have the system clear new pages for each block."""
+    return np.frombuffer(pa.allocate_buffer(8 * width * rows)).reshape(width, rows)
+
+
 def rows_per_block(width: int, blocksize: int | None = None) -> int:
     """A column of a block has a fixed cost in Arrow and Parquet, so by default a wide grid gets larger blocks."""
     row_bytes = 8 * max(width, 1)

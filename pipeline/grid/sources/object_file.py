@@ -8,7 +8,7 @@ import numpy as np
 from pipeline import arrays
 from pipeline.formats.objectfile.elements import Elements, ElementType
 from pipeline.formats.objectfile.parts import ObjectFile, find_parts, first_element
-from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block, take
+from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block, take
 from pipeline.scheduling import planning, running
 from pipeline.storage import ranges
 from pipeline.storage.listing import Listing
@@ -57,7 +57,7 @@ class RecordRange(Partition):
 
         for start, found in self._cut(lambda _: size):
             if start == 0:
-                values = np.empty((self.type.width if positions else 0, size))
+                values = new_values(self.type.width if positions else 0, size)
                 own = {name: np.empty(size, arrays.dtype_of(ID_TYPES[name])) for name in ids}
             stop = start + len(found)
             for name in ids:

@@ -11,7 +11,7 @@ from pipeline import arrays
 from pipeline.errors import FormatError
 from pipeline.formats import columns
 from pipeline.formats.geotiff.georeference import Georeference
-from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block, take
+from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block, take
 from pipeline.storage import parquet
 from pipeline.storage.files import File
 from pipeline.storage.footers import Footer
@@ -41,7 +41,7 @@ class _RowGroups(Partition):
             if self.vector and positions:
                 values = take(columns.dense(table[self.vector], self.width, path), positions)
             else:
-                values = np.empty((len(names), self.rows))
+                values = new_values(len(names), self.rows)
                 for name, out in zip(names, values, strict=True):
                     columns.to_doubles(table[name], out, path)
             found = {name: self._id(name, table) for name in ids}

@@ -14,7 +14,7 @@ from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.formats.geotiff import years_in
 from pipeline.formats.geotiff.read import Band, Raster, read_band
-from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, rows_per_block
+from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block
 from pipeline.scheduling import running
 from pipeline.storage.listing import natural_order
 
@@ -46,7 +46,7 @@ class _RasterRows(Partition):
             cells.append(band.read(window, keep))
         count = -(-self.rows // rows_per_block(len(bands)))
         for start, stop in pairwise(self.rows * block // count for block in range(count + 1)):
-            values = np.empty((len(bands), stop - start))
+            values = new_values(len(bands), stop - start)
             for band, (stored, hidden), out in zip(bands, cells, values, strict=True):
                 band.decode(stored[start:stop], None if hidden is None else hidden[start:stop], out)
             yield Block(values, dict.fromkeys(ids, index[start:stop]))

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.errors import FormatError
 from pipeline.formats import npy
 from pipeline.formats.raw import RawMatrix, exact_doubles
-from pipeline.grid.model import MAX_COLUMNS, Block, Grid, Partition, rows_per_block, take
+from pipeline.grid.model import MAX_COLUMNS, Block, Grid, Partition, new_values, rows_per_block, take
 from pipeline.storage.files import File
 
 
@@ -39,7 +39,7 @@ class _ByColumns(Partition):
 
     def blocks(self, positions: Sequence[int], ids: Sequence[str]) -> Iterator[Block]:
         stored = [(matrix, row) for matrix in self.matrices for row in range(matrix.rows)]
-        values = np.empty((len(positions), self.rows))
+        values = new_values(len(positions), self.rows)
         wanted = zip((stored[position] for position in positions), values, strict=True)
         for file, own in groupby(wanted, lambda pair: pair[0][0].file):
             with file.open() as stream:
