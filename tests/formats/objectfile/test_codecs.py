@@ -34,7 +34,7 @@ PACKERS = {
 
 def inflated(codec, packed, room=1 << 20):
     """As many records as the kernel takes."""
-    data = arrays.frozen(np.frombuffer(b"".join(packed) + bytes(8), np.uint8))
+    data = arrays.frozen(np.frombuffer(b"".join(packed) + bytes(16), np.uint8))
     bounds = records._bounds(arrays.offsets_of(np.array([*map(len, packed)])))
     out, offsets = np.empty(room, np.uint8), np.zeros(len(packed) + 1, np.int64)
     done = records._inflate_many(codec, data, bounds, out, offsets, 0)

@@ -7,13 +7,13 @@ Bits are taken from the low end of each byte. `bit` counts them from the start o
 import numpy as np
 
 from pipeline.compiled.jit import helper, inline, kernel
-from pipeline.compiled.primitives import Array, at, load_big_int, load_word, put, put_word, shift_down
+from pipeline.compiled.primitives import Array, at, below, load_big_int, load_word, put, put_word, shift_down
 
 STOP = -1
 SLACK = 32  # bytes that a copy may write past its end
 
-# A decoding table maps the next bits to an entry: value << 16 | kind << 8 | extra bits << 4 | the code's length.
-_INVALID, _LITERAL, _COPY, _END = range(4)
+# A decoding table maps the next bits to an entry: value << 16 | kind | code length << 8 | bits used, with any extra.
+_INVALID, _LITERAL, _COPY, _END = 0, 1 << 12, 1 << 13, 1 << 14
 _LENGTH_EXTRAS = [0] * 8 + [1, 2, 3, 4, 5] * 4
 _DISTANCES, _CODE_LENGTHS, _SYMBOLS = 288, 320, 339  # where the second and third alphabets start, and all of them end
 _LONGEST_CODE = 15
@@ -24,18 +24,20 @@ _SORTED, _FIRSTS, _FIRST_TABLE, _SECOND_TABLE, WORK_SIZE = 512, 1024, 1088, 1088
 
 def _copies(first: int, extras: list[int]) -> list[int]:
     bases = first + np.cumsum([0, *(1 << extra for extra in extras[:-1])])
-    return [base << 16 | _COPY << 8 | extra << 4 for base, extra in zip(bases, extras, strict=True)]
+    return [base << 16 | _COPY | extra for base, extra in zip(bases, extras, strict=True)]
 
 
 _ENTRIES = np.array(
-    [byte << 16 | _LITERAL << 8 for byte in range(256)]
-    + [_END << 8, *_copies(3, sorted(_LENGTH_EXTRAS)), *_copies(258, [0]), _INVALID, _INVALID]
+    [byte << 16 | _LITERAL for byte in range(256)]
+    + [_END, *_copies(3, sorted(_LENGTH_EXTRAS)), *_copies(258, [0]), _INVALID, _INVALID]
     + [*_copies(1, [max(symbol // 2 - 1, 0) for symbol in range(30)]), _INVALID, _INVALID]
-    + [symbol << 16 | _LITERAL << 8 for symbol in range(19)],
+    + [symbol << 16 | _LITERAL for symbol in range(19)],
     np.int32,
 )
 _FIXED_LENGTHS = np.array([8] * 144 + [9] * 112 + [7] * 24 + [8] * 8 + [5] * 32, np.int32)
 _CODE_LENGTH_ORDER = np.array([16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15])
+_REPEATERS = np.array([0, *(sum(1 << 8 * byte for byte in range(0, 8, size)) for size in range(1, 8))])
+_WHOLE_PATTERNS = np.array([0, *(8 - 8 % size for size in range(1, 8))])  # their bytes in a word
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
 
@@ -56,11 +58,20 @@ def _set(work: Array, position: int, value: int) -> None:
 
 
 @inline
+def _value(entry: int, bits: int) -> int:
+    """A length or distance: the entry's value, plus the extra bits that follow its code."""
+    return (entry >> 16) + ((bits & (1 << (entry & 63)) - 1) >> (entry >> 8 & 15))
+
+
+@inline
 def copy_match(out: Array, position: int, distance: int, length: int) -> None:
     """Repeat earlier output, which may overlap what is written."""
-    if distance < 8:
-        for offset in range(length):
-            put(out, position + offset, at(out, position + offset - distance))
+    if distance < 8:  # a pattern of a few bytes, which is repeated to fill a word
+        pattern = (load_word(out, position - distance) & (1 << 8 * distance) - 1) * _get(_REPEATERS, distance)
+        offset = 0
+        while offset < length:
+            put_word(out, position + offset, pattern)
+            offset += _get(_WHOLE_PATTERNS, distance)
         return
     put_word(out, position, load_word(out, position - distance))
     put_word(out, position + 8, load_word(out, position + 8 - distance))
@@ -88,7 +99,7 @@ def _build_table(work: Array, first: int, stop: int, table: int) -> int:
         length = _get(work, symbol)
         if length:
             place = _get(work, _FIRSTS + length)
-            _set(work, _SORTED + place, _get(_ENTRIES, symbol) | length)
+            _set(work, _SORTED + place, _get(_ENTRIES, symbol) + (length << 8 | length))
             _set(work, _FIRSTS + length, place + 1)
     _set(work, table, _INVALID)
     size, length, code, done = 1, 0, 0, 0
@@ -143,11 +154,42 @@ def _read_code_lengths(data: Array, bit: int, last_bit: int, work: Array) -> int
 
 
 @inline
+def _read_symbols(
+    data: Array, bit: int, last_bit: int, out: Array, start: int, position: int, work: Array, masks: tuple[int, int]
+) -> tuple[int, int]:
+    """A block's literals and matches. Gives the bit after them, and the end of what they wrote.
+
+    `bits` holds `count` unread bits, and is topped up without waiting to know how many the next symbol takes.
+    """
+    bits, count, source = _peek(data, bit), 56 - (bit & 7), (bit >> 3) + 7
+    entry = _get(work, _FIRST_TABLE + (bits & masks[0]))
+    while source <= (last_bit >> 3) + 8 and position <= len(out) - SLACK - 258:
+        bits, count, source = bits | load_word(data, source) << count, count | 56, source + (63 - count >> 3)
+        symbol, unread = entry, bits
+        bits, count = shift_down(bits, symbol & 63), count - (symbol & 63)
+        entry, match = _get(work, _FIRST_TABLE + (bits & masks[0])), _get(work, _SECOND_TABLE + (bits & masks[1]))
+        if symbol & _LITERAL:
+            put(out, position, symbol >> 16)
+            position += 1
+            continue
+        if not symbol & _COPY:
+            return 8 * source - count if symbol & _END else STOP, position
+        length, distance = _value(symbol, unread), _value(match, bits)
+        bits, count = shift_down(bits, match & 63), count - (match & 63)
+        entry = _get(work, _FIRST_TABLE + (bits & masks[0]))
+        if not below(distance - 1, position - start):
+            break
+        copy_match(out, position, distance, length)
+        position += length
+    return STOP, 0
+
+
+@inline
 def _inflate(data: Array, bit: int, last_bit: int, out: Array, start: int, work: Array) -> tuple[int, int]:
     """One deflate stream into `out` from `start`. Gives the bit after it, and the end of what it wrote."""
-    position, room, is_last = start, len(out) - SLACK - 258, 0
+    position, is_last = start, 0
     while not is_last:
-        if bit + 3 > last_bit:
+        if bit == STOP or bit + 3 > last_bit:
             return STOP, 0
         is_last, block_type, bit = _peek(data, bit) & 1, _peek(data, bit) >> 1 & 3, bit + 3
         if block_type == 1:
@@ -155,34 +197,15 @@ def _inflate(data: Array, bit: int, last_bit: int, out: Array, start: int, work:
                 _set(work, symbol, _get(_FIXED_LENGTHS, symbol))
         else:
             bit = _read_code_lengths(data, bit, last_bit, work) if block_type == 2 else STOP
-        if bit == STOP:
+        if bit == STOP or bit > last_bit:
             return STOP, 0
-        first_mask = _build_table(work, 0, _DISTANCES, _FIRST_TABLE)
-        second_mask = _build_table(work, _DISTANCES, _CODE_LENGTHS, _SECOND_TABLE)
-        if first_mask == STOP or second_mask == STOP:
+        masks = (
+            _build_table(work, 0, _DISTANCES, _FIRST_TABLE),
+            _build_table(work, _DISTANCES, _CODE_LENGTHS, _SECOND_TABLE),
+        )
+        if masks[0] == STOP or masks[1] == STOP:
             return STOP, 0
-        while True:
-            if bit > last_bit or position > room:
-                return STOP, 0
-            bits = _peek(data, bit)
-            entry = _get(work, _FIRST_TABLE + (bits & first_mask))
-            kind, used = entry >> 8 & 3, entry & 15
-            if kind == _LITERAL:
-                put(out, position, entry >> 16)
-                position, bit = position + 1, bit + used
-                continue
-            if kind == _END:
-                bit += used
-                break
-            length = (entry >> 16) + (bits >> used & (1 << (entry >> 4 & 15)) - 1)
-            used += entry >> 4 & 15
-            entry = _get(work, _SECOND_TABLE + (bits >> used & second_mask))
-            used += entry & 15
-            distance = (entry >> 16) + (bits >> used & (1 << (entry >> 4 & 15)) - 1)
-            if kind != _COPY or not 0 < distance <= position - start:
-                return STOP, 0
-            copy_match(out, position, distance, length)
-            position, bit = position + length, bit + used + (entry >> 4 & 15)
+        bit, position = _read_symbols(data, bit, last_bit, out, start, position, work, masks)
     return bit, position
 
 
@@ -207,7 +230,7 @@ def inflate_records(
     header, trailer = (10, 8) if is_gzip else (2, 4)
     while done < len(bounds):
         start, stop = bounds[done, 0], bounds[done, 1] - trailer
-        if start + header > stop or stop + 8 > len(data):
+        if start + header > stop or stop + 16 > len(data):
             break
         magic = load_big_int(data, start)
         if not (magic == 0x1F8B0800 if is_gzip else magic >> 16 & 0xFF20 == 0x7800 and (magic >> 16) % 31 == 0):
