@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 
 from pipeline import FormatError
+from pipeline.formats.objectfile.elements import HEAD_BYTES, declared_elements
 from pipeline.formats.objectfile.parts import ObjectFile, first_element
 from pipeline.storage.files import BytesFile
 from tests.helpers import SPARK, same_bits
@@ -41,6 +42,9 @@ def decode(content, element, checksums=None):
         for found in part.elements(element, start, stop):
             batches.append(np.empty((element.width, len(found))))
             found.decode(batches[-1], 0)
+    with part.open(HEAD_BYTES) as reader:
+        for records in reader.in_range(0, len(content)):
+            declared_elements(part.file, records, element)
     return np.hstack(batches)
 
 

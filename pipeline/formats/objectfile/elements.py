@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
@@ -16,6 +17,10 @@ from pipeline.formats.objectfile.records import Records
 from pipeline.formats.raw import RawMatrix, exact_doubles
 from pipeline.storage.files import File
 
+HEAD_BYTES = 128  # of a record, which hold the class and the length of its array
+
+_MOST_DECLARED = 10  # as Spark writes them; a larger claim is checked against the record
+_ARRAY_HEAD = re.compile(rb"....\xac\xed\0\x05ur\0.\[[ -~]+.{8}\x02\0\0xp(?=....)", re.DOTALL)
 _SPARK = "org.apache.spark."
 _READABLE = "vecpipe reads vectors, arrays of numbers and numbers, alone or in LabeledPoint, IndexedRow or a tuple"
 _CAUSES = {
@@ -154,6 +159,20 @@ def find_elements(file: File, batches: Iterator[Records], expected: ElementType)
                 at_fault = records.data[position : position + 300].tobytes()
                 raise _error(file, records, position, _cause(status, at_fault, found, element))
             bounds, first = bounds[done:], first + count
+
+
+def declared_elements(file: File, records: Records, expected: ElementType) -> Elements | None:
+    """As many blank elements as the records say that they hold, if they all start with one kind of array."""
+    starts, sizes = records.bounds[:, :1], np.diff(records.bounds)
+    head = _ARRAY_HEAD.match(records.data[starts[0, 0] :][: min(sizes[0, 0], HEAD_BYTES)].tobytes())
+    if not head or sizes.min() < head.end() + 4:
+        return None
+    heads = sliding_window_view(records.data, head.end() + 4)[starts[:, 0], 4:]
+    counts = heads[:, -4:].copy().view(">u4")
+    if (heads[:, :-4] != heads[0, :-4]).any() or counts.max() > _MOST_DECLARED:
+        return None
+    blank = np.empty((int(counts.sum()), 0), np.int64)
+    return Elements(file, replace(records, data=records.data[:0].copy()), expected, blank, 0)
 
 
 def _error(file: File, records: Records, position: int, cause: str) -> FormatError:

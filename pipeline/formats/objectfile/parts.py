@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from pipeline.errors import FormatError
 from pipeline.formats.objectfile.checksums import CheckedReader
-from pipeline.formats.objectfile.elements import Elements, ElementType, find_elements
-from pipeline.formats.objectfile.records import RecordReader
+from pipeline.formats.objectfile.elements import HEAD_BYTES, Elements, ElementType, declared_elements, find_elements
+from pipeline.formats.objectfile.records import MAX_RECORD_BYTES, RecordReader
 from pipeline.storage.files import File
 from pipeline.storage.listing import Listing
 from pipeline.storage.places import Place
@@ -24,15 +24,26 @@ class ObjectFile:
     checksums: File | None
 
     @contextmanager
-    def open(self) -> Iterator[RecordReader]:
+    def open(self, wanted: int = MAX_RECORD_BYTES) -> Iterator[RecordReader]:
         with ExitStack() as stack:
             side = (self.checksums, stack.enter_context(self.checksums.open())) if self.checksums else None
-            yield RecordReader(CheckedReader(self.file, stack.enter_context(self.file.open()), side))
+            yield RecordReader(CheckedReader(self.file, stack.enter_context(self.file.open()), side), wanted)
 
     def elements(self, expected: ElementType, start: int, stop: int, exact: bool = False) -> Iterator[Elements]:
         """Those between the sync markers that follow `start` and `stop`; if `exact`, these are record boundaries."""
         with self.open() as reader:
             yield from find_elements(self.file, (reader.between if exact else reader.in_range)(start, stop), expected)
+
+    def declared(self, expected: ElementType, start: int, stop: int) -> list[Elements] | None:
+        """What `elements` would give, but only to be counted, from the first bytes of each compressed record.
+
+        None unless that saves inflating, and checksums vouch for the counts. The elements are checked when read.
+        """
+        with self.open(HEAD_BYTES) as reader:
+            if not self.checksums or not reader.header.codec or reader.header.in_blocks:
+                return None
+            found = [declared_elements(self.file, records, expected) for records in reader.in_range(start, stop)]
+        return None if None in found else [*filter(None, found)]
 
 
 def first_element(parts: list[ObjectFile]) -> tuple[ElementType, str, str, str]:

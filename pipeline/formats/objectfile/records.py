@@ -5,6 +5,7 @@ import mmap
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
@@ -54,9 +55,13 @@ class Records:
 
 
 class RecordReader:
-    """Reads the header at once, and then any range of records."""
+    """Reads the header at once, and then any range of records.
 
-    def __init__(self, reader: CheckedReader) -> None:
+    A compressed record may be given in part, but with at least its first `wanted` bytes.
+    """
+
+    def __init__(self, reader: CheckedReader, wanted: int = MAX_RECORD_BYTES) -> None:
+        self._wanted = wanted
         self._reader, self._size = reader, reader.file.size
         reader.expected_stop = 0
         self.header = read_header(reader)
@@ -119,17 +124,19 @@ class RecordReader:
         while len(bounds):
             starts = stored.start + np.append(bounds[:, 0] - RECORD_HEAD_BYTES, stored.stop - stored.start)
             out, offsets = np.empty(_BATCH_BYTES, np.uint8), np.zeros(len(bounds) + 1, np.int64)
-            done = 0
-            while (done := _inflate_many(self.header.codec, stored.data, bounds, out, offsets, done)) < len(bounds):
+            inflate, done = (
+                partial(_inflate_many, self.header.codec, stored.data, bounds, out, offsets, self._wanted),
+                0,
+            )
+            while (done := inflate(done)) < len(bounds):
                 value = self._inflate(io.BytesIO(stored.data[slice(*bounds[done])].data), int(starts[done]), None)
                 if offsets[done] + len(value) > len(out):
                     break
                 offsets[done + 1] = offsets[done] + len(value)
                 out[offsets[done] : offsets[done + 1]], done = value, done + 1
             if done:
-                yield Records(
-                    arrays.frozen(out), _bounds(offsets[: done + 1]), int(starts[0]), int(starts[done]), None, starts
-                )
+                values = arrays.frozen(out), _bounds(offsets[: done + 1])
+                yield Records(*values, int(starts[0]), int(starts[done]), None, starts)
             else:
                 yield _one(value, int(starts[0]), int(starts[1]), None)
             bounds = bounds[max(done, 1) :]
@@ -206,14 +213,16 @@ class RecordReader:
             raise self._reader.error(offset, str(damage)) from None
 
 
-def _inflate_many(codec: str | None, data: Array, bounds: Array, out: Array, offsets: Array, first: int) -> int:
+def _inflate_many(
+    codec: str | None, data: Array, bounds: Array, out: Array, offsets: Array, wanted: int, first: int
+) -> int:
     """How many records are done once a kernel has gone on from number `first`."""
     if codec in ("snappy", "lz4"):
-        return unpack_records(data, bounds, out, offsets, first, codec == "lz4")
+        return unpack_records(data, bounds, out, offsets, first, wanted, codec == "lz4")
     if codec not in ("deflate", "gzip"):
         return first
-    done = inflate_records(data, bounds, out, offsets, first, codec == "gzip", np.empty(WORK_SIZE, np.int32))
-    if codec == "gzip":
+    done = inflate_records(data, bounds, out, offsets, first, wanted, codec == "gzip", np.empty(WORK_SIZE, np.int32))
+    if codec == "gzip" and wanted >= len(out):
         stored = data[bounds[first:done, 1:] - np.arange(8, 4, -1)].view("<u4").ravel()
         content = out.data
         found = [crc32(content[start:stop]) for start, stop in pairwise(offsets[first : done + 1].tolist())]

@@ -1,6 +1,6 @@
 """A Spark object file as a grid."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,10 +38,11 @@ class RecordRange(Partition):
             yield found if self.rows is None else found[max(-seen, 0) : max(self.rows - seen, 0)]
             seen += len(found)
 
-    def _cut(self, size_for: Callable[[Elements], int]) -> Iterator[tuple[int, Elements]]:
+    @staticmethod
+    def _cut(batches: Iterable[Elements], size_for: Callable[[Elements], int]) -> Iterator[tuple[int, Elements]]:
         """The elements in groups of `size_for(the first of them)`: each batch, after its position in its group."""
         filled = size = 0
-        for found in self.elements():
+        for found in batches:
             while len(found):
                 if filled == size:
                     filled, size = 0, size_for(found)
@@ -55,7 +56,7 @@ class RecordRange(Partition):
         def filled() -> Block:
             return Block(take(values[:, :stop], positions), {name: own[name][:stop] for name in ids})
 
-        for start, found in self._cut(lambda _: size):
+        for start, found in self._cut(self.elements(), lambda _: size):
             if start == 0:
                 values = new_values(self.type.width if positions else 0, size)
                 own = {name: np.empty(size, arrays.dtype_of(ID_TYPES[name])) for name in ids}
@@ -77,7 +78,9 @@ class RecordRange(Partition):
             return max(usual, rows_per_block(width, len(found.records.data)))
 
         counted: list[RecordRange] = []
-        for start, found in self._cut(size_for):
+        for start, found in self._cut(
+            self.part.declared(self.type, self.start, self.stop) or self.elements(), size_for
+        ):
             if start == 0:
                 counted.append(replace(self, start=found.records.start, skipped=found.first))
             counted[-1] = replace(counted[-1], stop=found.records.stop, rows=start + len(found))

@@ -32,12 +32,12 @@ PACKERS = {
 }
 
 
-def inflated(codec, packed, room=1 << 20):
+def inflated(codec, packed, room=1 << 20, wanted=records.MAX_RECORD_BYTES):
     """As many records as the kernel takes."""
     data = arrays.frozen(np.frombuffer(b"".join(packed) + bytes(16), np.uint8))
     bounds = records._bounds(arrays.offsets_of(np.array([*map(len, packed)])))
     out, offsets = np.empty(room, np.uint8), np.zeros(len(packed) + 1, np.int64)
-    done = records._inflate_many(codec, data, bounds, out, offsets, 0)
+    done = records._inflate_many(codec, data, bounds, out, offsets, wanted, 0)
     return [out[offsets[record] : offsets[record + 1]].tobytes() for record in range(done)]
 
 
@@ -47,7 +47,10 @@ def test_a_kernel_gives_back_what_was_packed(codec, sizes, longest, seed):
     random = np.random.default_rng(seed)
     words = [random.bytes(random.integers(1, longest + 1)) for _ in range(40)]
     contents = [bytes(size) + b"".join(words[n % 40] for n in random.zipf(1.3, size // longest)) for size in sizes]
-    assert inflated(codec, [*map(PACKERS[codec], contents)]) == contents
+    packed = [*map(PACKERS[codec], contents)]
+    assert inflated(codec, packed) == contents
+    for head, content in zip(inflated(codec, packed, wanted=100), contents, strict=True):
+        assert content.startswith(head) and len(head) >= min(len(content), 100)
 
 
 @pytest.mark.parametrize("codec", ["deflate", "gzip"])
@@ -71,3 +74,14 @@ def test_records_that_the_kernel_leaves_to_the_library(tmp_path, monkeypatch):
     values = np.arange(120.0).reshape(60, 2)
     path = java.write_part(tmp_path / "part-00000", [*map(java.dense, values)], "deflate")
     assert same_bits(pipeline.read_grid(path).compute(), values)
+
+
+def test_counting_trusts_the_start_of_a_record_only_if_checksums_vouch_for_it(tmp_path):
+    path = java.write_part(tmp_path / "part-00000", [java.dense(range(30))] * 25 + [java.dense([1])], "gzip")
+    grid = pipeline.read_grid(path)
+    assert grid.shape == (26, 30)
+    with pytest.raises(pipeline.FormatError, match="ragged"):
+        grid.compute()
+    (tmp_path / ".part-00000.crc").unlink()
+    with pytest.raises(pipeline.FormatError, match="ragged"):
+        pipeline.read_grid(path)

@@ -155,15 +155,22 @@ def _read_code_lengths(data: Array, bit: int, last_bit: int, work: Array) -> int
 
 @inline
 def _read_symbols(
-    data: Array, bit: int, last_bit: int, out: Array, start: int, position: int, work: Array, masks: tuple[int, int]
+    data: Array, bit: int, last_bit: int, out: Array, start: int, position: int, enough: int, work: Array
 ) -> tuple[int, int]:
     """A block's literals and matches. Gives the bit after them, and the end of what they wrote.
 
     `bits` holds `count` unread bits, and is topped up without waiting to know how many the next symbol takes.
     """
+    masks = (
+        _build_table(work, 0, _DISTANCES, _FIRST_TABLE),
+        _build_table(work, _DISTANCES, _CODE_LENGTHS, _SECOND_TABLE),
+    )
+    if masks[0] == STOP or masks[1] == STOP:
+        return STOP, 0
     bits, count, source = _peek(data, bit), 56 - (bit & 7), (bit >> 3) + 7
     entry = _get(work, _FIRST_TABLE + (bits & masks[0]))
-    while source <= (last_bit >> 3) + 8 and position <= len(out) - SLACK - 258:
+    limit = min(enough, len(out) - SLACK - 258)
+    while source <= (last_bit >> 3) + 8 and position < limit:
         bits, count, source = bits | load_word(data, source) << count, count | 56, source + (63 - count >> 3)
         symbol, unread = entry, bits
         bits, count = shift_down(bits, symbol & 63), count - (symbol & 63)
@@ -181,14 +188,14 @@ def _read_symbols(
             break
         copy_match(out, position, distance, length)
         position += length
-    return STOP, 0
+    return STOP, position
 
 
 @inline
-def _inflate(data: Array, bit: int, last_bit: int, out: Array, start: int, work: Array) -> tuple[int, int]:
+def _inflate(data: Array, bit: int, last_bit: int, out: Array, start: int, enough: int, work: Array) -> tuple[int, int]:
     """One deflate stream into `out` from `start`. Gives the bit after it, and the end of what it wrote."""
     position, is_last = start, 0
-    while not is_last:
+    while not is_last and position < enough:
         if bit == STOP or bit + 3 > last_bit:
             return STOP, 0
         is_last, block_type, bit = _peek(data, bit) & 1, _peek(data, bit) >> 1 & 3, bit + 3
@@ -199,13 +206,7 @@ def _inflate(data: Array, bit: int, last_bit: int, out: Array, start: int, work:
             bit = _read_code_lengths(data, bit, last_bit, work) if block_type == 2 else STOP
         if bit == STOP or bit > last_bit:
             return STOP, 0
-        masks = (
-            _build_table(work, 0, _DISTANCES, _FIRST_TABLE),
-            _build_table(work, _DISTANCES, _CODE_LENGTHS, _SECOND_TABLE),
-        )
-        if masks[0] == STOP or masks[1] == STOP:
-            return STOP, 0
-        bit, position = _read_symbols(data, bit, last_bit, out, start, position, work, masks)
+        bit, position = _read_symbols(data, bit, last_bit, out, start, position, enough, work)
     return bit, position
 
 
@@ -221,11 +222,11 @@ def _adler32(out: Array, start: int, stop: int) -> int:
 
 @kernel
 def inflate_records(
-    data: Array, bounds: Array, out: Array, offsets: Array, done: int, is_gzip: bool, work: Array
+    data: Array, bounds: Array, out: Array, offsets: Array, done: int, wanted: int, is_gzip: bool, work: Array
 ) -> int:
     """Inflate records from number `done`, each into `out` at its offset. Gives how many are then done.
 
-    The caller checks a gzip record's CRC-32, which is in its last eight bytes.
+    A record is left unfinished once it has given `wanted` bytes. The caller checks a gzip record's CRC-32.
     """
     header, trailer = (10, 8) if is_gzip else (2, 4)
     while done < len(bounds):
@@ -235,10 +236,12 @@ def inflate_records(
         magic = load_big_int(data, start)
         if not (magic == 0x1F8B0800 if is_gzip else magic >> 16 & 0xFF20 == 0x7800 and (magic >> 16) % 31 == 0):
             break
-        bit, end = _inflate(data, 8 * (start + header), 8 * stop, out, offsets[done], work)
-        if bit == STOP or bit + 7 >> 3 != stop:
-            break
-        if is_gzip:
+        bit, end = _inflate(data, 8 * (start + header), 8 * stop, out, offsets[done], offsets[done] + wanted, work)
+        if end >= offsets[done] + wanted:
+            is_sound = True
+        elif bit == STOP or bit + 7 >> 3 != stop:
+            is_sound = False
+        elif is_gzip:
             is_sound = shift_down(load_word(data, stop), 32) == end - offsets[done]
         else:
             is_sound = load_big_int(data, stop) & 0xFFFFFFFF == _adler32(out, offsets[done], end)

@@ -1,6 +1,7 @@
 """Unpacking many small Snappy or LZ4 records in one call. Like `deflate`, this leaves any doubt to the library.
 
 Both codecs are literal bytes and matches of earlier output. A decoder gives the end of what it wrote, or STOP.
+It may write up to `room`, and need not go on past `enough`.
 """
 
 from pipeline.compiled.jit import inline, kernel
@@ -18,13 +19,13 @@ def _copy_literal(out: Array, position: int, data: Array, source: int, length: i
 
 
 @inline
-def _snappy(data: Array, source: int, stop: int, out: Array, start: int, room: int) -> int:
+def _snappy(data: Array, source: int, stop: int, out: Array, start: int, room: int, enough: int) -> int:
     declared, shift, more = 0, 0, True
     while more and shift < 35:
         declared, more = declared | (at(data, source) & 127) << shift, at(data, source) > 127
         source, shift = source + 1, shift + 7
     position = start
-    while source < stop:
+    while source < stop and position < enough:
         word = load_word(data, source)
         kind, length = word & 3, (word >> 2 & 63) + 1
         if kind == 0:
@@ -42,7 +43,8 @@ def _snappy(data: Array, source: int, stop: int, out: Array, start: int, room: i
             copy_match(out, position, distance, length)
             source += 1 + kind
         position += length
-    return position if source == stop and position - start == declared and not more else STOP
+    is_whole = source == stop and position - start == declared and not more
+    return position if is_whole or position >= enough else STOP
 
 
 @inline
@@ -55,9 +57,9 @@ def _lz4_length(data: Array, source: int, stop: int, length: int) -> tuple[int, 
 
 
 @inline
-def _lz4(data: Array, source: int, stop: int, out: Array, start: int, room: int) -> int:
+def _lz4(data: Array, source: int, stop: int, out: Array, start: int, room: int, enough: int) -> int:
     position = start
-    while source < stop:
+    while source < stop and position < enough:
         token = at(data, source)
         length, source = _lz4_length(data, source + 1, stop, token >> 4)
         if source + length > stop or position + length > room:
@@ -72,35 +74,36 @@ def _lz4(data: Array, source: int, stop: int, out: Array, start: int, room: int)
             return STOP
         copy_match(out, position, distance, length + 4)
         position += length + 4
-    return STOP
+    return position if position >= enough else STOP
 
 
 @kernel
-def unpack_records(data: Array, bounds: Array, out: Array, offsets: Array, done: int, is_lz4: bool) -> int:
+def unpack_records(data: Array, bounds: Array, out: Array, offsets: Array, done: int, wanted: int, is_lz4: bool) -> int:
     """Unpack records from number `done`, each into `out` at its offset. Gives how many are then done.
 
     A record is frames. A frame is its unpacked length, and then chunks that each start with their packed length.
+    It is left unfinished once it has given `wanted` bytes.
     """
     while done < len(bounds):
         source, stop, position = bounds[done, 0], bounds[done, 1], offsets[done]
+        enough = position + wanted
         if stop + 8 > len(data):
             break
-        while source + 4 <= stop:
+        while source + 4 <= stop and position < enough:
             end, source = position + load_big_int(data, source), source + 4
             if not position <= end <= len(out) - SLACK:
                 return done
-            while position < end:
+            while position < min(end, enough):
                 first, source = source + 4, source + 4 + load_big_int(data, source)
                 if not first < source <= stop:
                     return done
-                position = (
-                    _lz4(data, first, source, out, position, end)
-                    if is_lz4
-                    else _snappy(data, first, source, out, position, end)
-                )
+                if is_lz4:
+                    position = _lz4(data, first, source, out, position, end, enough)
+                else:
+                    position = _snappy(data, first, source, out, position, end, enough)
                 if position == STOP:
                     return done
-        if source != stop:
+        if source != stop and position < enough:
             break
         done += 1
         offsets[done] = position
