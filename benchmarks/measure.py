@@ -50,7 +50,7 @@ def clear(folder=OUT):
 
 
 def process(command, runs=1, env=None, before=clear):
-    """The quickest of some runs of a command, with the largest peak memory of them."""
+    """The median of some runs of a command, with the largest peak memory of them."""
     finished = []
     for _ in range(runs):
         before()
@@ -59,7 +59,7 @@ def process(command, runs=1, env=None, before=clear):
         assert done.returncode == 0, done.stderr
         seconds, peak = done.stdout.splitlines()[-1].split()
         finished.append(Finished(float(seconds), int(peak), done.stdout))
-    return min(finished)._replace(peak_bytes=max(run.peak_bytes for run in finished))
+    return sorted(finished)[len(finished) // 2]._replace(peak_bytes=max(run.peak_bytes for run in finished))
 
 
 def spark(*arguments, **options):
