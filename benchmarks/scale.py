@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pyarrow as pa
-from pipeline.dataset.grouping.runs import Run
 
 import pipeline
 from benchmarks import generate as shapes
@@ -15,6 +14,7 @@ from benchmarks.generate import DATA, MB, text_file
 from benchmarks.grids import object_file
 from benchmarks.measure import OUT, VECPIPE, clear, duration, process
 from pipeline.dataset.grouping import shuffle
+from pipeline.dataset.grouping.runs import Run
 from tests import object_files
 
 SIZES = 250 * MB, 2500 * MB, 10_000 * MB

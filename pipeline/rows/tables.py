@@ -1,6 +1,7 @@
 """Examples, or a user's arrays, as a block's table. Nothing is trusted that could give a wrong matrix."""
 
-import re
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -67,21 +68,23 @@ def to_column(values: Any, name: str, before: pa.ChunkedArray | None = None) -> 
             return arrays.to_arrow(
                 np.ma.getdata(values), ~np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
             )
-        is_alike = before is not None and getattr(values, "dtype", None) == arrays.to_numpy(before[:0]).dtype
+        if before is not None and _is_as_converted(values, before):
+            with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+                return arrays.whole(pa.array(values, before.type))
         column = arrays.whole(pa.array(values, from_pandas=is_pandas and values.dtype.kind != "f"))
-        if is_alike and before is not None and _same_family(column.type, before.type):
-            column = arrays.whole(pa.array(values, before.type))
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError) as error:
         raise ValueError(f"{name} is not of one type that Parquet can hold: {error}") from None
     return column.cast(pa.large_string()) if column.type == pa.string() else column
 
 
-def _same_family(inferred: pa.DataType, before: pa.DataType) -> bool:
-    def family(kind: pa.DataType) -> str:
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        return re.split(r"[\d<\[(]", str(kind).removeprefix("large_").removeprefix("fixed_size_"))[0]
+def _is_as_converted(values: Any, before: pa.ChunkedArray) -> bool:
+    """Whether the values are of the kind that the column gives, judging by the first of each that is not null."""
 
-    return family(inferred) in ("null", family(before))
+    def kind(items: Any) -> Any:
+        first = next((item for item in items if item is not None), None)
+        return getattr(first, "dtype", type(first))
+
+    return kind(values) in (NoneType, kind(arrays.to_numpy(before.drop_null()[:1])))
 
 
 def _own_column(values: Any, name: str) -> pa.Array:

@@ -66,6 +66,7 @@ CARRIED = {
     "took": pa.array([5, 6], pa.duration("s")),
     "price": pa.array([decimal.Decimal("1.10"), None]),
     "tags": pa.array([["a"], []]),
+    "counts": pa.array([None, [("a", 1)]], pa.map_(pa.string(), pa.int64())),
     "flag": pa.array([True, None]),
     "city": pa.array(["rome", "rome"]).dictionary_encode(),
 }
@@ -74,7 +75,8 @@ CARRIED = {
 def test_carried_columns_keep_their_values_and_types(tmp_path):
     data = pipeline.read_parquet(write_vectors(tmp_path / "in.parquet", key=["b", "a"], **CARRIED))
     data.to_parquet(tmp_path / "out")
-    for frame in (data.to_dataframe(), pipeline.read_parquet(tmp_path / "out").to_dataframe()):
+    through_numpy = data.map_batches(lambda e: e.replace(columns={**e.columns}))
+    for frame in (own.to_dataframe() for own in (data, through_numpy, pipeline.read_parquet(tmp_path / "out"))):
         table = pa.Table.from_pandas(frame.compute()).sort_by([("key", "descending")])
         for name, column in CARRIED.items():
             assert (table[name].to_pylist(), table[name].type) == (column.to_pylist(), column.type), name

@@ -68,6 +68,11 @@ def test_what_would_not_read_back_is_refused(write, tmp_path, text, options, key
     assert not (tmp_path / "out").exists()
 
 
+def test_weights_without_labels_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="no label"):
+        pipeline.from_arrays([[1]], weight=[2]).to_libsvm(tmp_path / "out")
+
+
 def test_liblinear_trains_on_the_output(tmp_path, require):
     require(shutil.which("liblinear-train"), "LIBLINEAR (liblinear-tools) is not installed")
     pipeline.read_libsvm(TRAIN).to_libsvm(tmp_path / "out", index_base=1)

@@ -207,6 +207,15 @@ def test_success_is_reported_only_if_the_target_holds_the_files(writer, monkeypa
     assert "_UNFINISHED" in places.locate(out).names()
 
 
+@pytest.mark.parametrize("name", ["folders", "flat", "text", "keyed_text"])
+def test_format_version_2_still_opens(name):
+    """The fixtures were written once, from version 1's rows with their numbers, and must never be written again."""
+    data = (pipeline.read_libsvm if "text" in name else pipeline.read_parquet)(VERSION_1.with_name("version2") / name)
+    assert by_key(data) == by_key(pipeline.read_parquet(VERSION_1 / "flat")) and data.index_base == 1
+    columns = {name: values.tolist() for name, values in data.compute().columns.items()}
+    assert columns == ({} if "text" in name else {"row": [0, 1, 2, 3]})
+
+
 def test_text_of_format_version_1_still_opens():
     expected, options = by_key(pipeline.read_parquet(VERSION_1 / "flat")), {"index_base": 1, "weights": True}
     for name in ("text", "keyed_text"):

@@ -11,6 +11,7 @@ from typing import Any
 
 from pipeline.dataset.grouping.buckets import Bucket, group_by_key
 from pipeline.dataset.plan import Plan
+from pipeline.dataset.sinks.collect import collect
 from pipeline.errors import MapKeysError, warn_at_caller
 from pipeline.rows.examples import Converter, Examples
 from pipeline.rows.matrices import RowSlicer
@@ -18,6 +19,7 @@ from pipeline.scheduling import cluster, running
 from pipeline.storage.places import Place
 
 Function = Callable[[Any, Examples], Any]
+_Call = Callable[[Any, Examples], tuple[str | None, Any, Exception | None]]
 
 
 class Results(dict[Any, Any]):
@@ -29,14 +31,11 @@ class Results(dict[Any, Any]):
 def map_keys(
     function: Function, collects: bool, scratch: Callable[[], AbstractContextManager[Place | None]], plan: Plan
 ) -> Results:
-    with ExitStack() as stack:
-        buckets, found = group_by_key(plan, lambda: stack.enter_context(scratch()), whole_keys=True)
-        converter, call = plan.converter(found), partial(_call, function, collects, not cluster.shares_memory())
-        items, counts = [bucket.as_item() for bucket in buckets], [len(bucket.keys) for bucket in buckets]
-        by_bucket = running.run_numbered(partial(_apply, call, converter), items, "keys", weights=counts)
-    outcomes = [outcome for own in by_bucket for outcome in own]
-    if not outcomes and "key" not in found.schema.names:
-        outcomes = [call(None, converter.examples([]))]
+    call = partial(_call, function, collects, not cluster.shares_memory())
+    if cluster.shares_memory() and plan.keeps_keys and not plan.metadata.keyed:  # one group, which all threads can read
+        outcomes = [call(None, collect(plan))]
+    else:
+        outcomes = _of_buckets(call, scratch, plan)
     results = Results((key, result) for key, result, error in outcomes if error is None)
     results.errors = {key: error for key, _, error in outcomes if error is not None}
     for key, error in list(results.errors.items())[:1]:
@@ -47,7 +46,16 @@ def map_keys(
     return results
 
 
-def _apply(call: Callable[[Any, Examples], Any], converter: Converter, number: int, bucket: Bucket) -> list[Any]:
+def _of_buckets(call: _Call, scratch: Callable[[], AbstractContextManager[Place | None]], plan: Plan) -> list[Any]:
+    with ExitStack() as stack:
+        buckets, found = group_by_key(plan, lambda: stack.enter_context(scratch()), whole_keys=True)
+        items, counts = [bucket.as_item() for bucket in buckets], [len(bucket.keys) for bucket in buckets]
+        by_bucket = running.run_numbered(partial(_apply, call, plan.converter(found)), items, "keys", weights=counts)
+    outcomes = [outcome for own in by_bucket for outcome in own]
+    return outcomes if outcomes or "key" in found.schema.names else [call(None, plan.converter(found).examples([]))]
+
+
+def _apply(call: _Call, converter: Converter, number: int, bucket: Bucket) -> list[Any]:
     return [call(key or None, examples) for key, examples in _examples(converter, bucket)]
 
 

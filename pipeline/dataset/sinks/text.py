@@ -37,6 +37,8 @@ def write_text(
     """`layout` is "folders", "keyed lines" or "plain"."""
     if left_out := carried(found.schema.names):
         warn_at_caller(f"text cannot hold carried columns, so it leaves out {', '.join(map(repr, left_out.values()))}")
+    if "weight" in found.schema.names and "label" not in found.schema.names:
+        raise ValueError("text holds a weight as label:weight, and these rows have no label; drop('weight') first")
     keys = found.names.to_pylist()
     layout = "plain" if "key" not in found.schema.names else layout if keys else "keyed lines"
     manifest = Manifest(
