@@ -55,7 +55,14 @@ def write_geotiff(
         index = _index_of(opening.open_index(index, reading))
     elif index is None:
         index = _cells_of(like, reading, georeference, len(columns))
-    return write_map(Cells(columns, names, np.asarray(index), georeference), target, overwrite)
+    return write_map(Cells(columns, names, _as_integers(np.asarray(index)), georeference), target, overwrite)
+
+
+def _as_integers(index: Array) -> Array:
+    """`read_grid` gives an RDD[Long] as one column of doubles."""
+    index = index.ravel() if index.shape[1:] == (1,) else index
+    is_whole = index.dtype.kind == "f" and ((index == np.floor(index)) & (np.abs(index) <= 2**53)).all()
+    return index.astype(np.int64) if is_whole else index
 
 
 def _cells_of(like: PathLike, reading: Reading, georeference: Georeference, rows: int) -> Array:

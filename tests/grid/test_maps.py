@@ -66,7 +66,8 @@ def test_sparks_matrix_and_its_rasters_give_the_same_grid(stack, tmp_path):
     first, second = (pipeline.read_grid_frame(path, coordinates=True).compute() for path in ("grid", "out"))
     assert first.equals(second)
     pipeline.write_geotiff(values, "map.tif", like="mask.tif", index="cells")
-    assert same_bits(cells_of("map.tif")[1], values)
+    pipeline.write_geotiff(values, "again.tif", like="mask.tif", index=pipeline.read_grid("cells"))
+    assert same_bits(cells_of("map.tif")[1], values) and cells_of("again.tif")[0] == index.tolist()
     with pytest.raises(pipeline.FormatError, match="40 rows for the raster's 54 cells"):
         pipeline.read_grid_frame("matrix", like="mask.tif")
     with pytest.raises(pipeline.FormatError, match="outside the raster"):

@@ -102,6 +102,13 @@ def test_a_damaged_or_changed_raster_is_named(tmp_path):
         grid.compute()
 
 
+def test_a_stray_file_is_named(tmp_path):
+    write_stack(tmp_path)
+    (tmp_path / "tif/notes.txt").write_text("from the archive")
+    with pytest.raises(pipeline.FormatError, match=r"notes\.txt.*not a GeoTIFF"):
+        pipeline.read_grid(tmp_path / "tif")
+
+
 def test_a_tiny_shift_is_no_difference_and_a_gap_is_reported(tmp_path):
     write_stack(tmp_path)
     write_raster(tmp_path / "tif/1986.tif", ONES, transform=TRANSFORM * rasterio.Affine.translation(1e-9, 0))

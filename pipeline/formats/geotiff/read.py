@@ -137,10 +137,14 @@ class Band:
         return missing if hidden is None else missing | hidden
 
 
+def require_geotiff(file: File) -> None:
+    if not MAGIC.match(file.read(0, 4)):
+        raise FormatError(str(file), 0, "this is not a GeoTIFF; a glob such as *.tif leaves other files out")
+
+
 @contextmanager
 def _described(raster: Raster) -> Iterator[tuple[Any, Georeference]]:
-    if not MAGIC.match(raster.file.read(0, 4)):
-        raise FormatError(str(raster.file), 0, "this is not a GeoTIFF")
+    require_geotiff(raster.file)
     with raster.open() as dataset:
         crs = dataset.crs.to_wkt() if dataset.crs else None
         yield dataset, Georeference(dataset.shape, tuple(dataset.transform)[:6], crs)

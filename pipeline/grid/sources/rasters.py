@@ -13,7 +13,7 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.formats.geotiff import years_in
-from pipeline.formats.geotiff.read import Band, Raster, read_band
+from pipeline.formats.geotiff.read import Band, Raster, read_band, require_geotiff
 from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block
 from pipeline.scheduling import running
 from pipeline.storage.listing import natural_order
@@ -92,6 +92,7 @@ def _by_year(rasters: list[Raster]) -> tuple[list[Raster], list[str]]:
             return rasters, [os.path.splitext(name)[0]]
         advice = "rename the files, or name the columns (columns, --columns)"
         if len(years) != 1:
+            require_geotiff(raster.file)
             found = f"could be {' or '.join(map(str, years))}" if years else "is not in its name"
             raise FormatError(str(raster.file), None, f"this raster's year {found}; {advice}")
         if years[0] in by_year:
