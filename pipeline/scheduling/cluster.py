@@ -18,6 +18,7 @@ from pipeline.errors import ClusterError
 from pipeline.storage.places import Place
 
 WAIT_SECONDS = 30
+PAUSED_SECONDS = 120
 
 _ON_THREADS = contextvars.ContextVar("on_threads", default=False)
 
@@ -141,8 +142,20 @@ def submit(client: Any, graph: dict[Any, Any], keys: list[Any], on_done: Callabl
 
 
 def _next_finished(client: Any, finished: queue.SimpleQueue[Any]) -> Any:
+    """Dask pauses a worker that is short of memory, and waits for ever if it has nothing to spill."""
+    last_active = time.monotonic()
     while True:
         try:
             return finished.get(timeout=5)
         except queue.Empty:
             wait_for_workers(client)
+        states = client.run(_state_of_worker, on_error="ignore").values()
+        if "busy" in states or "paused" not in states:
+            last_active = time.monotonic()
+        elif time.monotonic() - last_active > PAUSED_SECONDS:
+            advice = "give the workers more memory, or use a smaller blocksize or smaller models"
+            raise ClusterError(f"nothing has run for {PAUSED_SECONDS} s, with a worker paused for memory: {advice}")
+
+
+def _state_of_worker(dask_worker: Any) -> str:
+    return "busy" if dask_worker.state.executing else dask_worker.status.name

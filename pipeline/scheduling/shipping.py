@@ -1,13 +1,18 @@
 """Sending a function to a cluster's workers once, however many tasks call it."""
 
 import pickle
+import tempfile
 import threading
+import weakref
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 import cloudpickle
 
 LARGE_BYTES = 64 << 10
+
+_WORTH_A_FILE = 4 << 20
 
 
 class Shipped:
@@ -19,6 +24,7 @@ class Shipped:
     def __init__(self, buffers: list[Any]) -> None:
         self._buffers, self._lock = buffers, threading.Lock()
         self._function: Callable[..., Any] | None = None
+        self._file: IO[bytes] | None = None
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Shipped":
@@ -36,9 +42,26 @@ class Shipped:
         return sum(memoryview(buffer).nbytes for buffer in self._buffers) >= LARGE_BYTES
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Shipped, ([pickle.PickleBuffer(own) if protocol >= 5 else bytes(own) for own in self._buffers],)
+        with self._lock:
+            buffers = self._buffers
+            if self._file:
+                self._file.seek(0)
+                buffers = [self._file.read(), *buffers[1:]]
+        return Shipped, ([pickle.PickleBuffer(own) if protocol >= 5 else bytes(own) for own in buffers],)
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
-            function = self._function = self._function or pickle.loads(self._buffers[0], buffers=self._buffers[1:])
-        return function(*arguments)
+            if self._function is None:
+                self._function = pickle.loads(self._buffers[0], buffers=self._buffers[1:])
+                self._move_pickle_to_disk()
+        return self._function(*arguments)
+
+    def _move_pickle_to_disk(self) -> None:
+        """It is now needed only if another worker asks this one for the function."""
+        if memoryview(self._buffers[0]).nbytes >= _WORTH_A_FILE:
+            with suppress(OSError):
+                file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, file.close)
+                file.write(self._buffers[0])
+                file.flush()
+                self._file, self._buffers = file, [b"", *self._buffers[1:]]

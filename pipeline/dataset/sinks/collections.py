@@ -42,8 +42,9 @@ def to_frame(plan: Plan) -> Any:
     import dask.dataframe
 
     found = plan.statistics()
+    reader = replace(plan.reader(), steps=())  # steps run in the bag, which sends a user's models only once
     convert = _ToPandas(
-        StoredSchema(found.schema, found.width), found.keys.select(["key", "width"]), plan.reader(), plan.token
+        StoredSchema(found.schema, found.width), found.keys.select(["key", "width"]), reader, plan.token
     )
     if plan.source.reads_columns_apart and not plan.steps:
         return dask.dataframe.from_map(convert, plan.partitions(), meta=convert.frame([]), label="read-parquet")
