@@ -83,7 +83,7 @@ def strongest_peer(shape, path, names=None):
 def our_time(shape):
     path = text_file(shape, LARGE)
     load(shape, path)
-    return median(partial(load, shape, path), runs=7, budget=1)
+    return median(partial(load, shape, path), runs=15, budget=1.5)
 
 
 def matrices(shape, target, on_avx2):
@@ -96,7 +96,7 @@ def matrices(shape, target, on_avx2):
         ours = float(subprocess.check_output(command, env=os.environ | AVX2))
         yield compared(f"{title(shape)}, 250 MB, AVX2 alone", ours, peer, theirs, target)
     if shape is shapes.tfidf:
-        ours = median(partial(compat.load_svmlight_file, path), runs=5)
+        ours = median(partial(compat.load_svmlight_file, path), runs=9)
         yield compared("tfidf, 250 MB, by `compat`", ours, peer, theirs, target)
 
 

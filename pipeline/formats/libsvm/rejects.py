@@ -4,6 +4,7 @@ import errno
 import json
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from operator import attrgetter
 
 from pipeline.formats.libsvm.diagnose import Fault, explain
 from pipeline.formats.libsvm.dialect import Dialect
@@ -33,13 +34,10 @@ def save(faults: Callable[[], Iterator[Fault]], dialect: Dialect, place: Place) 
 
 
 def _records(faults: Callable[[], Iterator[Fault]], dialect: Dialect) -> Iterator[bytes]:
-    for (file, _), in_file in groupby(faults(), lambda fault: (fault.byte_range.file, fault.byte_range.number)):
+    for (file, _), in_file in groupby(faults(), attrgetter("byte_range.file", "byte_range.number")):
+        start = _START.decode() + json.dumps(str(file))
         with lines.LineCounter(file) as counter:
-            for fault in in_file:
-                record = {
-                    "path": str(file),
-                    "line": counter.line_at(fault.offset),
-                    "cause": explain(fault, dialect),
-                    "text": fault.line.removesuffix(b"\r").decode(errors="surrogateescape"),
-                }
-                yield json.dumps(record).encode() + b"\n"
+            for fault in in_file:  # `dumps` takes several times as long for a dict as for its strings
+                cause = json.dumps(explain(fault, dialect))
+                text = json.dumps(fault.line.removesuffix(b"\r").decode(errors="surrogateescape"))
+                yield f'{start}, "line": {counter.line_at(fault.offset)}, "cause": {cause}, "text": {text}}}\n'.encode()
