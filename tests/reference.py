@@ -132,7 +132,7 @@ def _is_comment(text, options):
     key_sep, has_blank = options.get("key_sep"), not text[1:2].strip(BLANKS)
     comment_lines, labels = options.get("comment_lines"), options.get("labels")
     if comment_lines or not (key_sep or labels == "text"):
-        return not (labels in ("multi", "none") and _starts_feature(text, **options))
+        return not (labels in ("multi", "none") and not options.get("weights") and _starts_feature(text, **options))
     if comment_lines is False:
         return key_sep.encode() not in text if key_sep else has_blank
     try:

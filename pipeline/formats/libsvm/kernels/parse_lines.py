@@ -139,7 +139,8 @@ def _may_be_row(text: Array, position: int, rules: t.Rules, hashed: int | None) 
         return has_key and rules.comment_lines == t.ROW
     if has_key or rules.labels == t.TEXT:
         return rules.comment_lines != t.COMMENT
-    return (rules.labels == t.MULTI or rules.labels == t.NONE) and _may_be_feature(text, position, rules, hashed)
+    may_lack_label = rules.labels == t.NONE or (rules.labels == t.MULTI and not rules.weights)
+    return may_lack_label and _may_be_feature(text, position, rules, hashed)
 
 
 @kernel
