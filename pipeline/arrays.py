@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-_NUMBER_CODES = {pa.from_numpy_dtype(np.dtype(code)): code for code in ("i1", "u1", "i4", "i8", "f4", "f8")}
+_NUMBER_CODES = {pa.from_numpy_dtype(np.dtype(code)): code for code in "bBhHiIqQfd"}
 
 
 def frozen(values: Array) -> Array:

@@ -18,7 +18,8 @@ NOT_APPLICABLE = dict.fromkeys(["check_n_features_in_after_fitting", "check_tran
 
 
 @parametrize_with_checks([CompactColumns()], expected_failed_checks=lambda _: NOT_APPLICABLE)
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check is skipped
     check(estimator)
 
 

@@ -56,7 +56,9 @@ def test_lists_with_nulls(tmp_path, kind):
     ],
 )
 def test_bad_vectors(tmp_path, rows, words):
-    pq.write_table(pa.table({"series": rows}), tmp_path / "table")
+    # Older versions of pyarrow sort the fields of a struct that they infer.
+    kind = pa.struct([pa.array(rows).type.field(name) for name in rows[0]]) if isinstance(rows[0], dict) else None
+    pq.write_table(pa.table({"series": pa.array(rows, kind)}), tmp_path / "table")
     with pytest.raises(pipeline.FormatError, match=f"table: .*{words}"):
         pipeline.read_grid(tmp_path / "table", vector="series").compute()
 

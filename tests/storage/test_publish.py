@@ -100,7 +100,7 @@ def test_bad_input_leaves_the_old_output(out, write):
 def test_an_input_that_changes_during_the_run_is_an_error(out, write, monkeypatch, change, operation):
     path, parse = write(text := keyed_text(900), "live"), text_source.Parsed
     os.utime(path, (0, 0))
-    monkeypatch.setattr(text_source, "Parsed", lambda *given: path.write_bytes(change(text)) and parse(*given))
+    monkeypatch.setattr(text_source, "Parsed", lambda *a, **k: path.write_bytes(change(text)) and parse(*a, **k))
     data = pipeline.read_libsvm(path, blocksize=2000)
     with pytest.raises(OSError, match="changed"):
         data.compute() if operation == "compute" else data.to_parquet(out, overwrite=True)
