@@ -49,6 +49,19 @@ def test_sparks_folders_by_key_keep_their_keys(spark, write, tmp_path):
     assert pipeline.read_parquet(tmp_path / "sparks").num_features() == data.num_features()
 
 
+def test_sparks_table_of_any_names_and_types_goes_there_and_back(spark, tmp_path):
+    pipeline.read_libsvm(TRAIN).to_parquet(tmp_path / "ours", layout="flat")
+    others = ["timestamp'9999-01-04 10:00:00' AS seen", "1.50 AS price", "map('a', 1) AS counts", "array(key) AS tags"]
+    table = spark.read.parquet(str(tmp_path / "ours"))
+    table = table.selectExpr("features AS scaled", "features AS raw", "label AS clicked", "key AS shop", *others)
+    table.write.partitionBy("clicked").parquet(str(tmp_path / "sparks"))
+    data = pipeline.read_parquet(tmp_path / "sparks", features="scaled", label="clicked", key="shop")
+    data.to_parquet(tmp_path / "back")
+    back = spark.read.parquet(str(tmp_path / "back"))
+    back = back.select("features", "raw", "label", "key", "seen", "price", "counts", "tags")
+    assert sorted(str(tuple(row)) for row in back.collect()) == sorted(str(tuple(row)) for row in table.collect())
+
+
 def test_spark_reads_our_text(spark, tmp_path):
     data = pipeline.read_libsvm(TRAIN)
     data.to_libsvm(tmp_path / "out", index_base=1)

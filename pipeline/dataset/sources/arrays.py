@@ -1,15 +1,17 @@
 """A user's arrays as a source of rows."""
 
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 import dask
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
+from toolz import valmap
 
 from pipeline import arrays
 from pipeline.dataset.sources.base import Metadata, Source
@@ -17,9 +19,11 @@ from pipeline.dataset.sources.memory import MemoryPartition, MemorySource
 from pipeline.rows import columns
 from pipeline.rows.block import Block, Keys, take
 from pipeline.rows.examples import Examples
-from pipeline.rows.statistics import Collector, Detail, Statistics, merge
+from pipeline.rows.statistics import Collector, Detail, Statistics, bytes_in_memory, merge
 from pipeline.rows.tables import to_table
 from pipeline.scheduling.planning import default_blocksize
+
+_USUAL_VALUES = 100  # in a sparse row, for a guess at the size of what is not yet computed
 
 
 def source_of(examples: Examples) -> Source:
@@ -54,24 +58,20 @@ class _ChunkedSource(Source):
 
     def __init__(self, given: dict[str, Any], carried: dict[str, Any]) -> None:
         self.roots, self._token = [], uuid.uuid4().hex
-        values = {(0, name): _sliceable(value) for name, value in given.items()}
-        values |= {(1, name): _sliceable(value) for name, value in carried.items()}
-        rows = next(value.chunks[0] for value in values.values() if dask.is_dask_collection(value))
-        for (_, name), value in values.items():
-            if value.shape[0] != values[0, "X"].shape[0]:
-                raise ValueError(f"X has {values[0, 'X'].shape[0]} rows, but {name} has {value.shape[0]}")
-        chunks = {name: _chunks(value, rows) for name, value in values.items()}
-
-        def arguments(pick: Callable[[Any], Any]) -> list[dict[str, Any]]:
-            return [{name: pick((side, name)) for side, name in values if side == own} for own in (0, 1)]
-
+        given, carried = valmap(_sliceable, given), valmap(_sliceable, carried)
+        named = [*given.items(), *carried.items()]
+        for name, value in named:
+            if value.shape[0] != given["X"].shape[0]:
+                raise ValueError(f"X has {given['X'].shape[0]} rows, but {name} has {value.shape[0]}")
+        rows = next(value.chunks[0] for _, value in named if dask.is_dask_collection(value))
+        chunks = [valmap(partial(_chunks, rows), values) for values in (given, carried)]
         self._partitions = [
-            dask.delayed(_partition)(first, *arguments(lambda name: chunks[name][number]))  # noqa: B023
+            dask.delayed(_partition)(first, *(valmap(itemgetter(number), own) for own in chunks))
             for number, first in enumerate(accumulate(rows[:-1], initial=0))
         ]
-        empty, empty_carried = arguments(lambda name: _no_rows(values[name]))
-        _, self._metadata, self._num_labels = _convert(0, Examples(**empty, columns=empty_carried))
-        self._size = 12 * sum(rows) * min(self._metadata.width or 1, 100)
+        no_rows = Examples(**valmap(_no_rows, given), columns=valmap(_no_rows, carried))
+        _, self._metadata, self._num_labels = _convert(0, no_rows)
+        self._size = bytes_in_memory(sum(rows), sum(rows) * min(self._metadata.width or 1, _USUAL_VALUES))
 
     def token(self, keys: Keys) -> object:
         return self._token
@@ -91,20 +91,16 @@ class _ChunkedSource(Source):
 
 def _sliceable(value: Any) -> Any:
     """A Dask array of known shape, or something that can be sliced by rows."""
+    if scipy.sparse.issparse(value):
+        return scipy.sparse.csr_array(value)
     if not dask.is_dask_collection(value):
-        return (
-            scipy.sparse.csr_array(value)
-            if scipy.sparse.issparse(value)
-            else value
-            if hasattr(value, "shape")
-            else np.asarray(value)
-        )
+        return value if hasattr(value, "shape") else np.asarray(value)
     if hasattr(value, "to_dask_array"):
         return value.to_dask_array(lengths=True)
     return value.copy().compute_chunk_sizes() if np.isnan(value.shape).any() else value
 
 
-def _chunks(value: Any, rows: tuple[int, ...]) -> list[Any]:
+def _chunks(rows: tuple[int, ...], value: Any) -> list[Any]:
     if dask.is_dask_collection(value):
         return value.rechunk((rows, *value.shape[1:])).to_delayed(optimize_graph=False).ravel().tolist()
     return [getattr(value, "iloc", value)[start:stop] for start, stop in pairwise(accumulate(rows, initial=0))]
@@ -116,11 +112,6 @@ def _no_rows(value: Any) -> Any:
         return getattr(value, "iloc", value)[:0]
     if scipy.sparse.issparse(value._meta):
         return scipy.sparse.csr_array(shape)
-    return np.empty(
-        shape,
-        value.dtype
-        if isinstance(value.dtype, np.dtype) and (value.ndim == 1 or value.dtype != object)
-        else float
-        if value.ndim == 2
-        else object,
-    )
+    if value.ndim == 2:
+        return np.empty(shape)
+    return np.empty(shape, value.dtype if isinstance(value.dtype, np.dtype) else object)
