@@ -27,7 +27,7 @@ fuzz: .venv/with-test
 	$(BIN)/python -m tests.fuzz_grid 3000000 1
 
 bench: .venv/with-bench
-	$(BIN)/python -m benchmarks text keyed grids rasters resources cluster
+	$(BIN)/python -m benchmarks text keyed steps grids rasters resources cluster
 
 bench-scale: .venv/with-bench
 	$(BIN)/python -m benchmarks scale

@@ -2,22 +2,18 @@
 
 import sys
 
-_LINES = (
-    "read_csv(?, delim=chr(1), header=false, quote='', escape='', auto_detect=false, buffer_size=4000000, "
-    "columns={'key': 'VARCHAR', 'row': 'VARCHAR'})"
-)
+_LINES = "read_csv(?, delim=chr(1), header=false, quote='', escape='', columns={'key': 'VARCHAR', 'row': 'VARCHAR'})"
 
 
 def _duckdb(query, *parameters):
     import duckdb
 
-    with duckdb.connect(config={"preserve_insertion_order": False}) as database:
-        return database.execute(query, [*map(str, parameters)]).fetchall()
+    return duckdb.execute(query, [*map(str, parameters)]).fetchall()
 
 
 def duckdb_widths(source):
-    """Only the end of each line is looked at, which is right for sorted rows with no comments."""
-    last_index = "split_part(split_part(row[-32:], ' ', -1), ':', 1)::INT"
+    """Only the last pair of each line is looked at, which is right for sorted rows with no comments."""
+    last_index = "split_part(split_part(row, ' ', -1), ':', 1)::INT"
     return dict(_duckdb(f"SELECT key, max({last_index}) + 1 FROM {_LINES} GROUP BY key", source))
 
 
