@@ -10,12 +10,13 @@ from typing import Any
 import dask
 
 from pipeline.scheduling import cluster, running
-from pipeline.storage import parquet, staging, targets
+from pipeline.storage import parquet
 from pipeline.storage.files import File
 from pipeline.storage.listing import Root
 from pipeline.storage.outputs import Part
 from pipeline.storage.places import PathLike, Place, StorageOptions, locate
-from pipeline.storage.publish import Staging, publish
+from pipeline.storage.publishing import staging, targets
+from pipeline.storage.publishing.publish import Staging, publish
 
 
 @dataclass(frozen=True)

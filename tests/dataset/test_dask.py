@@ -9,7 +9,7 @@ import pytest
 
 import pipeline
 from pipeline.dataset.grouping import shuffle
-from pipeline.dataset.sources.text import TextPartition
+from pipeline.dataset.sources.text_partition import TextPartition
 from tests.helpers import TRAIN, by_key, keyed_text
 
 SCRIPT = """

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.dataset.sources.text import TextPartition
+from pipeline.dataset.sources.text_partition import TextPartition
 from tests.helpers import TRAIN, keyed_text, vecpipe, write_vectors
 
 TEXT = keyed_text(240, keys=5)  # a row's label is its number

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pipeline
-from pipeline.storage.publish import Staging
+from pipeline.storage.publishing.publish import Staging
 from tests import object_files as java
 from tests.helpers import ROOT, SPARK, same_bits, stored_grid, tree, vecpipe
 from tests.spark_fixtures import expected_grid, expected_ids

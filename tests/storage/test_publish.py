@@ -30,7 +30,7 @@ def step(*arguments):
 setattr(owner, name, step)
 main(sys.argv[6:])
 """
-WRITING = ("pipeline.storage.publish", "Staging", "write", 1)
+WRITING = ("pipeline.storage.publishing.publish", "Staging", "write", 1)
 BETWEEN_RENAMES = ("pipeline.storage.places", "LocalPlace", "rename", 1)
 
 

@@ -136,7 +136,7 @@ def die_once(folder, module, name):
 @pytest.mark.parametrize(
     ("job", "module", "name"),
     [
-        ("convert", "pipeline.dataset.sources.text", "Parsed"),
+        ("convert", "pipeline.dataset.sources.text_partition", "Parsed"),
         ("convert", "pipeline.dataset.grouping.shuffle", "to_run"),
         ("convert", "pipeline.rows.statistics", "_merge_keys"),
         ("convert", "pipeline.storage.parquet", "encode"),

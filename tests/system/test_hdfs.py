@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.storage import staging
 from pipeline.storage.places import locate
-from pipeline.storage.publish import Staging
+from pipeline.storage.publishing import staging
+from pipeline.storage.publishing.publish import Staging
 from tests.helpers import TRAIN, by_key, free_ports, keyed_text, same_bits, tree, vecpipe, wait_until
 from tests.spark_fixtures import SPARK2, expected_grid
 from tests.storage.test_publish import signalled

@@ -7,8 +7,8 @@ import pytest
 import s3fs
 
 import pipeline
-from pipeline.storage import publish, staging
 from pipeline.storage.places import locate
+from pipeline.storage.publishing import publish, staging
 from pipeline.storage.remote import RemotePlace
 from tests.helpers import SPARK, TRAIN, by_key, keyed_text, same_bits, stored_grid, tree, vecpipe
 from tests.spark_fixtures import expected_grid

@@ -20,7 +20,7 @@ from pipeline.scheduling import running
 from pipeline.scheduling.writing import Output
 from pipeline.storage import parquet
 from pipeline.storage.outputs import Part, folder_name, part_name
-from pipeline.storage.publish import Staging
+from pipeline.storage.publishing.publish import Staging
 
 _FLAT_GROUP_BYTES = 1 << 20  # reading one key of a flat file decodes about this much of other keys
 

@@ -21,7 +21,7 @@ from pipeline.rows.statistics import Statistics
 from pipeline.scheduling import running
 from pipeline.scheduling.writing import Output
 from pipeline.storage.outputs import KEYS_FILE, MANIFEST, TEXT_SUFFIX, Part, folder_name, part_name
-from pipeline.storage.publish import Staging
+from pipeline.storage.publishing.publish import Staging
 
 # What would not read back as it was written. Only Parquet, or another key separator, can bring these in.
 _UNWRITABLE = {

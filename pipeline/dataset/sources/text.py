@@ -1,8 +1,7 @@
 """LibSVM text files as a source of rows."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
 from operator import attrgetter
@@ -12,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import arrays
-from pipeline.dataset.sources.base import KeyRange, Metadata, Partition, Request, Source
+from pipeline.dataset.sources.base import KeyRange, Metadata, Source
+from pipeline.dataset.sources.text_partition import TextPartition
 from pipeline.errors import ParseError
 from pipeline.formats.libsvm import manifest, rejects
-from pipeline.formats.libsvm.diagnose import Fault, explain, other_format
+from pipeline.formats.libsvm.diagnose import explain
 from pipeline.formats.libsvm.dialect import Dialect, FileFacts
 from pipeline.formats.libsvm.options import Options
-from pipeline.formats.libsvm.parse import Parsed, Workspace, bounds
 from pipeline.formats.libsvm.sniff import sniff
 from pipeline.rows import columns
-from pipeline.rows.block import Block, Counters, Keys
+from pipeline.rows.block import Counters, Keys
 from pipeline.rows.statistics import Statistics
 from pipeline.scheduling import cluster, running
 from pipeline.scheduling.planning import default_blocksize
@@ -35,58 +34,6 @@ from pipeline.storage.ranges import ByteRange, split
 _FOLDER_ROLES = {name: name for name in ("key", "label", "weight", "qid", "comment")}
 
 
-@dataclass
-class TextPartition(Partition):
-    ranges: list[ByteRange]
-    dialect: Dialect
-    facts: dict[int, FileFacts]
-    constants: dict[int, pa.Table] = field(default_factory=dict)  # by file, like `facts`: its folders' columns
-    checksums: dict[int, int] = field(default_factory=dict)
-
-    def blocks(self, request: Request) -> Iterator[Block]:
-        workspace = Workspace()
-        for found in self.ranges:
-            if found.start == 0 and found.number in self.checksums:
-                manifest.verify(found.file, self.checksums[found.number])
-        for _, (first, *rest) in groupby(self.ranges, lambda found: id(self.constants.get(found.number))):
-            for block in self._parse([first, *rest], workspace, request):
-                if (constants := self.constants.get(first.number)) is not None:
-                    block.table = columns.with_constants(block.table, constants, str(first.file.place.parent))
-                yield block
-
-    def _parse(self, ranges: list[ByteRange], workspace: Workspace, request: Request) -> Iterator[Block]:
-        looked_at: set[File] = set()
-        wanted = {"positions": request.positions, "values": request.values}
-        for batch in lines.read_lines(ranges, request.glance):
-            buffers = request.buffers() if request.buffers else None
-            parsed = Parsed(batch, self.dialect, self.facts, workspace, buffers, **wanted)
-            if self.dialect.options.on_error == "raise" and (fault := next(parsed.faults(), None)):
-                if request.glance:  # the rows before the bad line may be enough
-                    yield parsed.block()
-                _refuse_other_format(fault.byte_range.file)
-                raise lines.fault(fault.byte_range.file, fault.offset, explain(fault, self.dialect))
-            block = parsed.block()
-            for file in {bad.file for bad in block.counters.ranges_with_rejects if bad.start == 0} - looked_at:
-                _refuse_other_format(file)
-                looked_at.add(file)
-            yield block
-
-    def bounds(self) -> tuple[int, int]:
-        counts = [bounds(batch, self.dialect) for batch in lines.read_lines(self.ranges)]
-        return sum(rows for rows, _ in counts), sum(pairs for _, pairs in counts)
-
-    def faults(self) -> Iterator[Fault]:
-        workspace = Workspace()
-        for batch in lines.read_lines(self.ranges):
-            yield from Parsed(batch, self.dialect, self.facts, workspace, values=False).faults()
-
-
-def _refuse_other_format(file: File) -> None:
-    """Even when bad lines are skipped: such a file has no lines to speak of."""
-    if cause := other_format(lines.read_head(file)):
-        raise ParseError(str(file), 1, cause)
-
-
 class TextSource(Source):
     def __init__(
         self,
@@ -96,11 +43,8 @@ class TextSource(Source):
         rejects_file: Place | None = None,
     ) -> None:
         """`given` are the fields of Options that the user gave. An output of ours supplies others."""
-        self.roots, self._blocksize, self.rejects = (
-            [listing.root for listing in listings],
-            blocksize,
-            rejects_file,
-        )
+        self.roots = [listing.root for listing in listings]
+        self._blocksize, self.rejects = blocksize, rejects_file
         self._files = [file for listing in listings for file in listing.files]
         self._records: list[manifest.Recorded] = []
         self._folders: list[tuple[str, dict[str, str | None]]] = []

@@ -16,7 +16,7 @@ from pipeline.grid.model import ID_TYPES
 from pipeline.scheduling.writing import Output
 from pipeline.storage import parquet
 from pipeline.storage.outputs import Part, part_name
-from pipeline.storage.publish import Staging
+from pipeline.storage.publishing.publish import Staging
 
 RowGroups = Callable[[Any], Iterable[Sequence[Any]]]  # for an item, each row group's columns
 

@@ -18,11 +18,12 @@ from pipeline.grid.sources.rasters import open_rasters
 from pipeline.grid.sources.raw import open_npy
 from pipeline.grid.steps import Names
 from pipeline.scheduling import cluster, planning, writing
-from pipeline.storage import parquet, staging
+from pipeline.storage import parquet
 from pipeline.storage.files import File
 from pipeline.storage.footers import read_footers
 from pipeline.storage.listing import Listing, Paths, Root, find_roots, list_input
 from pipeline.storage.places import PathLike, StorageOptions
+from pipeline.storage.publishing import staging
 
 OBJECT_FILE, NPY, PARQUET, RASTERS = "an object file", "a .npy file", "Parquet", "GeoTIFFs"
 

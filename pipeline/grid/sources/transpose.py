@@ -19,9 +19,9 @@ from pipeline.grid.sources import raw
 from pipeline.grid.sources.object_file import RecordRange
 from pipeline.scheduling import running
 from pipeline.scheduling.cluster import unseen_error
-from pipeline.storage import staging
 from pipeline.storage.files import File
 from pipeline.storage.places import Place
+from pipeline.storage.publishing import staging
 
 
 def transposed(grid: Grid, blocksize: int | None, scratch: Place) -> Grid:

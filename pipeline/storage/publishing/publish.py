@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.storage import staging, targets
 from pipeline.storage.markers import SUCCESS, UNFINISHED
 from pipeline.storage.outputs import Part
 from pipeline.storage.places import Entry, Place
+from pipeline.storage.publishing import staging, targets
 
 _DATA, _OLD, _CLAIM = "data", "old", "committing"
 _CLAIM_WAIT_SECONDS = 600

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import psutil
 
-from pipeline.storage import markers, outputs, parquet, staging
+from pipeline.storage import markers, outputs, parquet
 from pipeline.storage.files import File
 from pipeline.storage.listing import Root
 from pipeline.storage.places import Entry, Place
+from pipeline.storage.publishing import staging
 
 
 def check_apart(target: Place, roots: Iterable[Root], files: Iterable[File]) -> None:
