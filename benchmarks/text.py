@@ -73,7 +73,7 @@ def strongest_peer(shape, path, names=None):
     for name, (loader, matrix) in peers(shape).items():
         try:
             if name in (names or [name]) and agrees(X, matrix(loader(path))):
-                times[name] = median(partial(loader, path), runs=3, budget=0.1)
+                times[name] = median(partial(loader, path), runs=9, budget=0.5)
         except (ValueError, xgboost.core.XGBoostError):
             pass
     name = min(times, key=times.get)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipeline import arrays
 from pipeline.dataset.origin import Origin
 from pipeline.dataset.reader import Reader
-from pipeline.dataset.sources.base import Metadata, Partition, Request, Source
+from pipeline.dataset.sources.base import Chain, Metadata, Partition, Request, Source
 from pipeline.dataset.steps.base import Step
 from pipeline.dataset.steps.selecting import SelectKeys
 from pipeline.errors import UnknownKeyError, describe_left_out, warn_at_caller
@@ -107,7 +107,12 @@ class Plan:
         return Reader(self.keys, tuple(steps), known.schema if known else metadata.schema, request)
 
     def partitions(self) -> list[Any]:
-        return self.origin.partitions(self.keys)
+        partitions = self.origin.partitions(self.keys)
+        size = max((step.batch_bytes for step in self.steps if step.joins_partitions), default=0)
+        if not size or not cluster.shares_memory():
+            return partitions
+        count = max(len(partitions) * size // max(self.source.size(self.keys), 1), 1)
+        return [Chain(partitions[start : start + count]) for start in range(0, len(partitions), count)]
 
     def known(self) -> Statistics | None:
         """The statistics, if they take no pass."""

@@ -51,6 +51,21 @@ def test_predictions_come_in_input_order(write, tmp_path, models, method, blocks
     assert np.array_equal(np.stack(stored["prediction"]), found[stored["row"]], equal_nan=True)
 
 
+@pytest.mark.parametrize("persisted", [False, True])
+def test_each_of_many_models_is_called_once_however_many_partitions_there_are(write, persisted):
+    keys, called = [f"k{n * 7 % 2000}" for n in range(6000)], []
+    data = pipeline.read_libsvm(write("".join(f"{key}\x011 0:1\n" for key in keys)), row_number=True, blocksize=5000)
+    scored = (data.persist() if persisted else data).predict(
+        {key: int(key[1:]) for key in keys}, lambda model, X: called.append(model) or np.full(X.shape[0], model)
+    )
+    found = scored.compute().columns
+    assert sorted(called) == [*range(2000)] and found["row"].tolist() == [*range(6000)]
+    assert [f"k{n}" for n in found["prediction"]] == keys
+    assert scored.head(3000).columns["row"].tolist() == [*range(3000)]
+    assert scored.to_dataframe()["prediction"].compute().tolist() == found["prediction"].tolist()
+    assert sum(map(len, scored.batches(1000))) == len(scored.to_dask_array()[1].compute()) == 6000
+
+
 def test_one_model_scores_every_key_and_text_predictions_stay_text(write):
     data = pipeline.read_libsvm(write("a\x01up 0:1\nb\x01down 0:-1 3:1\n"), labels="text")
     model = fit(None, data.compute())

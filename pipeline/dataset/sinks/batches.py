@@ -51,7 +51,7 @@ def _partitions_in_turn(plan: Plan) -> Iterator[Any]:
     """The first partition's rows can be numbered without counting any."""
     if plan.origin.row_number:
         yield Numbered(plan.source.partitions(None)[0], 0, None)
-    yield from plan.partitions()[plan.origin.row_number :]
+    yield from plan.origin.partitions(plan.keys)[plan.origin.row_number :]
 
 
 def _first_rows(reader: Reader, count: int, partition: Partition) -> list[Block]:

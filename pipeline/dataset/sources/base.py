@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -50,6 +51,17 @@ class Partition(ABC):
     def bounds(self) -> tuple[int, int]:
         """At least as many rows and stored values as there are. Called only if the source `has_bounds`."""
         raise NotImplementedError
+
+
+@dataclass
+class Chain(Partition):
+    """Some partitions in a row, read by one task."""
+
+    partitions: list[Partition]
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for partition in self.partitions:
+            yield from partition.blocks(request)
 
 
 class KeyRange(NamedTuple):

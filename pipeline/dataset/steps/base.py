@@ -15,7 +15,8 @@ class Step(ABC):
     """A function from block to block, which runs in the task that reads the block. It never gets an empty one."""
 
     name: ClassVar[str]
-    batch_bytes: ClassVar[int] = 0  # blocks are first joined up to this size
+    batch_bytes: int = 0  # blocks are first joined up to this size
+    joins_partitions: bool = False  # on threads, so are partitions, at the cost of fewer tasks
     calls_user: ClassVar[bool] = False  # and so may turn out to need the source's statistics
     needs_positions: ClassVar[bool] = False
     keeps_keys: ClassVar[bool] = True  # each row that is left keeps its key and its width

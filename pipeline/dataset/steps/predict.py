@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import scipy.sparse
+from dask.system import CPU_COUNT
 
 from pipeline import arrays
 from pipeline.arrays import Array
@@ -22,6 +23,9 @@ from pipeline.rows.tables import to_column
 
 COLUMN = "prediction"
 
+_MANY_MODELS = 2000  # whose calls, which hold the GIL, take far longer than reading a partition does
+_BYTES_FOR_ALL_THREADS = 512 << 20
+
 
 class Predict(Step):
     name, calls_user, reports = "predict", True, True
@@ -33,6 +37,9 @@ class Predict(Step):
         self._by_key, self._method, self._allows_unknown = isinstance(models, Mapping), method, unknown_keys == "nan"
         self._models = dict(models) if self._by_key else {None: models}
         self._failed = {*getattr(models, "errors", ())} if self._by_key else set()
+        if len(self._models) >= _MANY_MODELS:
+            self.joins_partitions = True
+            self.batch_bytes = max(self.batch_bytes, _BYTES_FOR_ALL_THREADS // CPU_COUNT)
         if not self._models:
             raise OptionError("there are no models to predict with")
         if not isinstance(method, str) and not callable(method):
