@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 import pipeline
-from pipeline.dataset.sources import text as text_source
+from pipeline.dataset.sources import text_partition
 from tests.helpers import COMMAND, SPARK, TRAIN, keyed_text, tree, vecpipe, wait_until
 
 # Runs the command, but sends itself a signal when it comes to the given step.
@@ -98,9 +98,9 @@ def test_bad_input_leaves_the_old_output(out, write):
 )
 @pytest.mark.parametrize("operation", ["compute", "to_parquet"])
 def test_an_input_that_changes_during_the_run_is_an_error(out, write, monkeypatch, change, operation):
-    path, parse = write(text := keyed_text(900), "live"), text_source.Parsed
+    path, parse = write(text := keyed_text(900), "live"), text_partition.Parsed
     os.utime(path, (0, 0))
-    monkeypatch.setattr(text_source, "Parsed", lambda *a, **k: path.write_bytes(change(text)) and parse(*a, **k))
+    monkeypatch.setattr(text_partition, "Parsed", lambda *a, **k: path.write_bytes(change(text)) and parse(*a, **k))
     data = pipeline.read_libsvm(path, blocksize=2000)
     with pytest.raises(OSError, match="changed"):
         data.compute() if operation == "compute" else data.to_parquet(out, overwrite=True)
