@@ -152,4 +152,4 @@ def _sources_digest(filename: str) -> bytes:
 
 @cache
 def _announce_compiling() -> None:
-    progress.listener.notice("compiling for this machine: a few seconds, on the first run only")
+    progress.listener.notice("compiling for this machine: a few seconds, once for each kind of work")
