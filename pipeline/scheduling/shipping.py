@@ -1,5 +1,6 @@
 """Sending a function to a cluster's workers once, however many tasks call it."""
 
+import io
 import pickle
 import tempfile
 import threading
@@ -52,12 +53,14 @@ class Shipped:
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
             if self._function is None:
-                self._function = pickle.loads(self._buffers[0], buffers=self._buffers[1:])
                 self._move_pickle_to_disk()
+                stream = self._file or io.BytesIO(self._buffers[0])
+                stream.seek(0)
+                self._function = pickle.load(stream, buffers=self._buffers[1:])
         return self._function(*arguments)
 
     def _move_pickle_to_disk(self) -> None:
-        """It is now needed only if another worker asks this one for the function."""
+        """So that a worker never holds both the function and its pickle, which another worker may yet ask for."""
         if memoryview(self._buffers[0]).nbytes >= _WORTH_A_FILE:
             with suppress(OSError):
                 file = tempfile.TemporaryFile()  # noqa: SIM115

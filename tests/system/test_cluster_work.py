@@ -59,11 +59,13 @@ def test_a_worker_can_pass_on_a_function_that_it_has_called():
     assert shipped() == pickle.loads(pickle.dumps(shipped, 5))() == text
 
 
-def test_models_for_many_keys_fit_in_small_workers(empty_cluster, write):
+def test_models_for_many_keys_fit_in_small_workers(cluster, empty_cluster, write):
     """40 MB of models, 50,000 keys, and workers of 500 MB, none of which is restarted."""
     empty_cluster.add_workers(2, memory="500MB")
     models = {f"k{key}": np.full(100, float(key)) for key in range(50_000)}
     path = write("".join(f"{key}\x011 1:1\n" for key in models) * 4)
+    with distributed.Client(cluster.address):  # fills the compile cache: a worker that compiles needs 150 MB more
+        pipeline.read_libsvm(path).map_keys(lambda key, e: len(e))
     with distributed.Client(empty_cluster.address) as client:
         workers = client.run(os.getpid)
         found = pipeline.read_libsvm(path).map_keys(lambda key, e: models[key][0] + len(e))
