@@ -36,7 +36,9 @@ def draw_chart():
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in PAGE.read_text().splitlines()]
     bars, labels = [], []
     for work, title in CHARTED.items():
-        ratios = sorted((float(row[4][:-1]), row[2].replace("`", "")) for row in rows if row[:1] == [work])
+        ratios = sorted(
+            (float(row[4][:-1]), row[2].replace("`", "")) for row in rows if len(row) == 6 and row[0] == work
+        )
         bars.append((title, ratios[0][0]))
         labels.append(";  ".join(f"{ratio:.1f}x {peer}" for ratio, peer in ratios))
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "vecpipe", "font.size": 9})

@@ -48,7 +48,9 @@ class Sorter:
         # A bucket reads up to a page too much from each run, so the more runs, the smaller the pages.
         size = plan.source.size(plan.keys)
         page_bytes = max(bucket_size(size) // (2 * (partitions + size // RUN_BYTES)), SMALLEST_PAGE_BYTES)
-        return cls(folder, page_bytes, MEMORY_BYTES // partitions if cluster.shares_memory() else 0)
+        # Of a far larger input, so small a share saves little time, and would add to the memory that merging takes.
+        keeps = cluster.shares_memory() and size <= 2 * MEMORY_BYTES
+        return cls(folder, page_bytes, MEMORY_BYTES // partitions if keeps else 0)
 
     def sort_partition(self, number: int, tables: Iterator[pa.Table]) -> list[Run]:
         writer = RunWriter(self, number)
