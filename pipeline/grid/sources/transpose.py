@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.errors import FormatError
 from pipeline.formats.objectfile.elements import Elements
 from pipeline.formats.raw import RawMatrix
-from pipeline.grid.model import Grid, rows_per_block
+from pipeline.grid.model import BLOCK_BYTES, Grid, rows_per_block
 from pipeline.grid.sources import raw
 from pipeline.grid.sources.object_file import RecordRange
 from pipeline.scheduling import running
@@ -61,7 +61,7 @@ def _written_out(found: Elements, scratch: Place, name: str) -> Iterator[RawMatr
     if not staging.heartbeat(scratch).entry():
         raise unseen_error("a worker", str(scratch))
     work, width = scratch / staging.WORK, found.type.width
-    step = rows_per_block(width)
+    step = rows_per_block(width, BLOCK_BYTES)
     for first in range(0, len(found), step):
         some = found[first : first + step]
         some.decode(values := np.empty((width, len(some))), 0)
