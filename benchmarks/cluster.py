@@ -16,7 +16,7 @@ LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def two_workers(memory):
+def two_workers(memory="auto"):
     addresses = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "worker_dashboard_address": f"{LOOPBACK}:0"}
     with (
         distributed.LocalCluster(2, 1, protocol="tcp", memory_limit=memory, **addresses) as cluster,

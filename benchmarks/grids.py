@@ -3,13 +3,12 @@
 import re
 import statistics
 
-import distributed
 import numpy as np
 import pyarrow.parquet as pq
 
 import pipeline
+from benchmarks.cluster import two_workers
 from benchmarks.generate import DATA
-from benchmarks.keyed import local_cluster
 from benchmarks.measure import OUT, VECPIPE, clear, compared, median, process, spark
 
 YEARS = range(1980, 2016)
@@ -59,7 +58,7 @@ def run():
         yield compared(f"{title}, warm", median(convert, before=clear), "Spark, warm", warm, 5 if is_compressed else 8)
         assert np.array_equal(row_hashes(OUT), expected)
         if title == "varying sparse rows":
-            with local_cluster() as cluster, distributed.Client(cluster):
+            with two_workers():
                 yield compared(f"{title}, two workers", median(convert, 5, 10, clear), "Spark, warm", warm)
             yield from reading_back()
 

@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from functools import partial
 
-import distributed
 import duckdb
 import pyarrow.parquet as pq
 from sklearn.datasets import load_svmlight_file
@@ -13,6 +12,7 @@ from sklearn.datasets import load_svmlight_file
 import pipeline
 from benchmarks import generate as shapes
 from benchmarks import peers
+from benchmarks.cluster import two_workers
 from benchmarks.generate import DATA, MB, text_file
 from benchmarks.measure import OUT, VECPIPE, clear, compared, median, process, size_of, spark, warmest
 
@@ -38,16 +38,6 @@ def the_usual_way(path):
         for key, own in lines_by_key(path).items()
     )
     return {key: (X.shape, X.nnz) for key, X in loaded}
-
-
-def local_cluster():
-    loopback = {
-        "host": "127.0.0.1",
-        "protocol": "tcp",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    return distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
 
 
 def strongest(time):
@@ -79,7 +69,7 @@ def against_engines(path, expected):
     yield compared(
         "the same, flat layout", median(lambda: data().to_parquet(OUT, layout="flat"), before=clear), *parquet
     )
-    with local_cluster() as cluster, distributed.Client(cluster):
+    with two_workers():
         assert data().map_keys(fingerprint) == expected
         yield compared("widths per key, two workers", median(lambda: data().num_features()), *widths)
         yield compared("to Parquet, two workers", median(lambda: data().to_parquet(OUT), before=clear), *parquet)
@@ -119,22 +109,10 @@ def from_parquet(path, expected):
     yield compared(
         "`map_keys` on key folders", median(lambda: stored().map_keys(fingerprint)), "our `compute()`", whole, 0.8
     )
-    kept = stored().persist()
-    yield compared(
-        "`map_keys` on rows persisted from them",
-        median(lambda: kept.map_keys(fingerprint)),
-        "our `compute()`",
-        median(kept.compute),
-        0.8,
-    )
-    kept = pipeline.read_libsvm(path).persist()
-    yield compared(
-        "`map_keys` on rows persisted from text",
-        median(lambda: kept.map_keys(fingerprint)),
-        "our `compute()`",
-        median(kept.compute),
-        0.8,
-    )
+    for source, data in {"them": stored(), "text": pipeline.read_libsvm(path)}.items():
+        kept = data.persist()
+        ours, theirs = median(partial(kept.map_keys, fingerprint)), median(kept.compute)
+        yield compared(f"`map_keys` on rows persisted from {source}", ours, "our `compute()`", theirs, 0.8)
 
 
 def run():

@@ -3,14 +3,13 @@
 import shutil
 import sys
 
-import distributed
 import numpy as np
 import pyarrow.parquet as pq
 import rasterio
 
 import pipeline
+from benchmarks.cluster import two_workers
 from benchmarks.generate import DATA
-from benchmarks.keyed import local_cluster
 from benchmarks.measure import OUT, VECPIPE, clear, compared, duration, median, process
 from tests import object_files
 
@@ -91,7 +90,7 @@ def run():
         pipeline.write_grid(pipeline.read_grid_frame(folder / "tif", mask=folder / "mask.tif"), OUT)
 
     yield compared("tiled rasters, library, warm", median(convert, 3, before=clear), "rasterio loop", loop.seconds)
-    with local_cluster() as cluster, distributed.Client(cluster):
+    with two_workers():
         yield compared("tiled rasters, two workers", median(convert, 3, before=clear), "rasterio loop", loop.seconds)
     for suffix in ("tif", "png"):
         drawing = [*VECPIPE, "map", OUT, DATA / f"map.{suffix}", "--column", 2015, "--overwrite"]

@@ -4,15 +4,15 @@ import copy
 import io
 from functools import partial
 
-import distributed
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
 import pipeline
 from benchmarks import generate as shapes
+from benchmarks.cluster import two_workers
 from benchmarks.generate import DATA, MB, text_file
-from benchmarks.keyed import lines_by_key, local_cluster
+from benchmarks.keyed import lines_by_key
 from benchmarks.measure import OUT, VECPIPE, clear, compared, median, process
 
 WIDTH = 10_000
@@ -56,7 +56,7 @@ def of_shape(shape, title):
     assert np.allclose(own, results["theirs"]["model_7"], rtol=1e-12)
     yield compared(f"`predict`, {title}", ours, "scikit-learn's loader and a loop", theirs, 3)
     if runs > 1:
-        with local_cluster() as cluster, distributed.Client(cluster):
+        with two_workers():
             ours = median(lambda: data().predict(models, probability).compute(), runs=3)
             yield compared(f"`predict`, {title}, two workers", ours, "scikit-learn's loader and a loop", theirs)
             ours = median(lambda: rows_in(data().batches(8192, True)), runs=3)
