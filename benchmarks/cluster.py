@@ -19,7 +19,9 @@ LOOPBACK = "127.0.0.1"
 def two_workers(memory="auto"):
     addresses = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "worker_dashboard_address": f"{LOOPBACK}:0"}
     with (
-        distributed.LocalCluster(2, 1, protocol="tcp", memory_limit=memory, **addresses) as cluster,
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, protocol="tcp", memory_limit=memory, **addresses
+        ) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
