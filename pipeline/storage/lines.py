@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline.errors import ParseError
 from pipeline.storage import bzip2, compression
 from pipeline.storage.files import File, read_at
+from pipeline.storage.ranged import in_windows
 from pipeline.storage.ranges import ByteRange, pack, split
 
 MAX_LINE_BYTES = 256 << 20
@@ -88,7 +89,9 @@ def open_text(file: File, glance: bool = False) -> Iterator[Any]:
         if codec is None:
             yield stream
             return
-        source = stream if file.is_local or glance else io.BufferedReader(stream, _REMOTE_BATCH)  # type: ignore[type-var]
+        source: Any = stream
+        if not (file.is_local or file.is_stream or glance):  # bzip2's threads read behind one another
+            source = in_windows(stream, file.size, _REMOTE_BATCH, kept=4 if codec == "bzip2" else 1)
         large = file.size > compression.CHUNK_BYTES and not glance
         chunks = compression.inflate(codec, source, parallel=large and not file.is_stream)
         with closing(chunks), closing(_read_ahead(chunks) if large else chunks) as ready:

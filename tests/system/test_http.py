@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.storage import compression
 from pipeline.storage.remote import http
 from tests.helpers import SPARK, TRAIN, by_key, keyed_text, same_bits, tree, vecpipe
 from tests.spark_fixtures import expected_grid
@@ -72,11 +73,12 @@ def test_a_compressed_file_is_read_from_any_server(site, write, habit, suffix):
 
 
 @pytest.mark.parametrize("habit", ["ranges", "unframed"])
-def test_a_large_archive_is_streamed(site, write, large_archive, habit):
+def test_a_large_archive_is_fetched_once(site, write, large_archive, habit):
     (content, rows), site.habit = large_archive, habit
     write(content, "set.bz2")
     assert pipeline.read_libsvm(f"{site.url}/set.bz2").compute().X.shape[0] == rows
-    assert habit != "ranges" or site.sent < 1.5 * len(content)
+    first_look = compression.CHUNK_BYTES + 10_000
+    assert habit != "ranges" or site.sent < len(content) + first_look
 
 
 def test_an_outage_within_a_large_archive_is_not_taken_for_damage(site, write, large_archive, monkeypatch):

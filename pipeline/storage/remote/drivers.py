@@ -17,8 +17,8 @@ from fsspec.asyn import sync
 
 from pipeline.errors import FormatError
 from pipeline.storage.places import Entry, Place
+from pipeline.storage.ranged import RangedReads
 from pipeline.storage.remote import credentials
-from pipeline.storage.remote.ranged import RangedReads
 
 _VERSIONS = ("ETag", "etag", "generation")
 _TIMES = ("LastModified", "last_modified", "mtime", "modificationTime", "updated", "created")

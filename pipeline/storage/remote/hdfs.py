@@ -21,8 +21,8 @@ import hdfs_native
 
 from pipeline.errors import OptionError
 from pipeline.storage.places import Entry, Place
+from pipeline.storage.ranged import RangedReads
 from pipeline.storage.remote import credentials
-from pipeline.storage.remote.ranged import RangedReads
 
 _URL = re.compile(r"(\w+):(?://([^/]*))?(.*)", re.DOTALL)
 _NAMENODE_PORT = 8020

@@ -22,8 +22,8 @@ from fsspec.implementations.http import HTTPFileSystem
 
 from pipeline.storage import compression
 from pipeline.storage.places import UNREADABLE, Entry, Place
+from pipeline.storage.ranged import RangedReads
 from pipeline.storage.remote import credentials
-from pipeline.storage.remote.ranged import RangedReads
 
 Result = TypeVar("Result")
 

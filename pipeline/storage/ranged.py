@@ -4,7 +4,10 @@ import errno
 import io
 import os
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from pipeline.storage.files import read_at
 
 
 class RangedReads(io.RawIOBase):
@@ -45,3 +48,14 @@ class RangedReads(io.RawIOBase):
         room[:length] = content
         self._position += length
         return length
+
+
+def in_windows(stream: BinaryIO, size: int, window: int, kept: int) -> RangedReads:
+    """The same bytes, fetched a window at a time. Going back into one of the last `kept` fetches nothing again."""
+    fetch = lru_cache(kept)(lambda first: memoryview(read_at(stream, first, window)))
+
+    def read(start: int, stop: int) -> bytes:
+        firsts = range(start - start % window, stop, window)
+        return b"".join(fetch(first)[max(start - first, 0) : stop - first] for first in firsts)
+
+    return RangedReads(read, size, "")
