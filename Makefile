@@ -25,6 +25,7 @@ lint: .venv/with-lint
 fuzz: .venv/with-test
 	$(BIN)/python -m tests.fuzz_text 500000 1
 	$(BIN)/python -m tests.fuzz_grid 3000000 1
+	$(BIN)/python -m tests.fuzz_parquet 500000 1
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks text keyed steps grids rasters resources cluster

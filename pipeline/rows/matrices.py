@@ -32,6 +32,17 @@ class Buffers(NamedTuple):
     values: Array
 
 
+def room_for(count: int, index_type: DTypeLike, free: Buffers | None) -> Buffers:
+    """Arrays for this many indices and doubles: the free ones where they suit, and else new ones."""
+    pairs = zip(free or (None, None), (index_type, np.float64), strict=True)
+    return Buffers(
+        *(
+            own[:count] if own is not None and own.dtype == dtype and len(own) >= count else np.empty(count, dtype)
+            for own, dtype in pairs
+        )
+    )
+
+
 class IndexOverflowError(Exception):
     """A builder was made for int32 indices, and met a larger one."""
 

@@ -138,15 +138,23 @@ def arrow_schema(metadata: pq.FileMetaData) -> pa.Schema:
     return reader.schema_arrow.remove_metadata()
 
 
+class Reader(pq.ParquetFile):
+    """Verifies checksums, and keeps its `source` at hand."""
+
+    def __init__(self, source: pa.NativeFile, buffering: int) -> None:
+        super().__init__(source, buffer_size=buffering, **_READING)
+        self.source = source
+
+
 @contextmanager
-def open_reader(file: File) -> Iterator[pq.ParquetFile]:
+def open_reader(file: File) -> Iterator[Reader]:
     buffering = 256 << 10 if file.is_local and file.size > _READ_AT_ONCE else 0  # 0 reads a column chunk at once
     with (
         file.open() as stream,
         _naming(file),
-        pa.OSFile(os.fsencode(file.place.path)) if file.is_local else stream as source,
+        pa.OSFile(os.fsencode(file.place.path)) if file.is_local else pa.PythonFile(stream, "r") as source,
     ):
-        yield pq.ParquetFile(source, buffer_size=buffering, **_READING)
+        yield Reader(source, buffering)
 
 
 @contextmanager

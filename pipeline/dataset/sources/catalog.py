@@ -13,6 +13,7 @@ from pipeline import arrays
 from pipeline.dataset.sources.base import Metadata
 from pipeline.errors import FormatError
 from pipeline.formats.vectors.decode import holds_vectors, stored_types
+from pipeline.formats.vectors.schema import SPARK_VECTOR
 from pipeline.rows import columns
 from pipeline.rows.block import Keys
 from pipeline.rows.grouping import Grouping
@@ -32,6 +33,7 @@ class StoredFile:
 
     file: File
     names: dict[str, str]  # for each column of the file, the block's column that it gives
+    sparse: str | None  # the column of features, if it has the very type of Spark's vectors
     constants: pa.Table  # one row, from the folders' names
     position: int  # of its first row
 
@@ -44,12 +46,15 @@ class Catalog:
         self.footers = [footer for footers in by_root for footer in footers]
         constants = columns.from_folders({str(x.file.place.parent): x.folder_columns for x in self.footers}, roles)
         self.files: list[StoredFile] = []
-        schemas: dict[tuple[int, str | None], tuple[dict[str, str], pa.Schema]] = {}
+        schemas: dict[tuple[int, str | None], tuple[dict[str, str], str | None, pa.Schema]] = {}
         kinds: dict[tuple[bool, bool, str, int], File] = {}
         for number, footer in ((n * (roots is given), footer) for n, own in enumerate(by_root) for footer in own):
             own, alike = constants[str(footer.file.place.parent)], (id(footer.schema), footer.recorded.get("types"))
-            names, schema = schemas.get(alike) or schemas.setdefault(alike, _block_columns(footer, own, roles, chosen))
-            self.files.append(StoredFile(footer.file, names, own, _position(number, given[number], footer.file)))
+            if alike not in schemas:
+                schemas[alike] = _block_columns(footer, own, roles, chosen)
+            names, sparse, schema = schemas[alike]
+            position = _position(number, given[number], footer.file)
+            self.files.append(StoredFile(footer.file, names, sparse, own, position))
             is_binary = (footer.own or {}).get("labels") == "binary" and "label" not in chosen
             labels, base = "binary" if is_binary else columns.label_kind(schema), footer.recorded.get("index_base", 0)
             kinds.setdefault(("key" in schema.names, "weight" in schema.names, labels, base), footer.file)
@@ -57,7 +62,7 @@ class Catalog:
             cause = f"its keys, labels, weights or index base are not of the same kind as those of {self.files[0].file}"
             raise FormatError(str(file), None, cause)
         schema, draws = (
-            columns.unify(s for _, s in schemas.values()),
+            columns.unify(s for *_, s in schemas.values()),
             max(x.recorded.get("draws", 0) for x in self.footers),
         )
         self.metadata = Metadata(schema, *next(iter(kinds))[2:], draws=draws)
@@ -125,8 +130,8 @@ def _position(number: int, root: Root, file: File) -> int:
 
 def _block_columns(
     footer: Footer, constants: pa.Table, roles: dict[str, str], chosen: dict[str, str]
-) -> tuple[dict[str, str], pa.Schema]:
-    """The block's name for each of a file's columns, and the schema of its blocks."""
+) -> tuple[dict[str, str], str | None, pa.Schema]:
+    """A StoredFile's `names` and `sparse`, and the schema of its blocks."""
     stored = stored_types(footer)
     for role, name in ({"features": "features"} | chosen).items():
         if name not in stored and (role == "features" or role not in constants.column_names):
@@ -135,6 +140,7 @@ def _block_columns(
             raise FormatError(str(footer.file), None, cause)
     if not holds_vectors(kind := stored[name := chosen.get("features", "features")]):
         raise FormatError(str(footer.file), None, f"the column {name!r} holds {kind}, not vectors or lists of numbers")
+    sparse = name if footer.schema.field(name).type == SPARK_VECTOR else None
     if not pa.types.is_integer(stored.get("qid", pa.int64())):  # not a query id as LibSVM has them
         roles = {name: role for name, role in roles.items() if role != "qid"}
     names = {name: roles.get(name) or columns.carried_name(name) for name in stored}
@@ -143,4 +149,4 @@ def _block_columns(
     label = columns.LABEL_TYPES.get(columns.label_kind(pa.schema(kinds)))
     own = {"key": pa.large_string(), "label": label, **columns.OPTIONAL_COLUMNS}
     large = {name: pa.large_string() if kind == pa.string() else kind for name, kind in kinds.items()}
-    return names, pa.schema((name, own.get(name, kind)) for name, kind in large.items())
+    return names, sparse, pa.schema((name, own.get(name, kind)) for name, kind in large.items())

@@ -1,85 +1,23 @@
 """Parquet files, ours or Spark's, as a source of rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
-from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline import arrays
-from pipeline.dataset.sources.base import KeyRange, Metadata, Partition, Request, Source
-from pipeline.dataset.sources.catalog import Catalog, StoredFile
-from pipeline.errors import FormatError
-from pipeline.formats.vectors import decode
-from pipeline.rows.block import Block, Keys, changed_input
-from pipeline.rows.columns import with_constants
+from pipeline.dataset.sources.base import KeyRange, Metadata, Source
+from pipeline.dataset.sources.catalog import Catalog
+from pipeline.dataset.sources.parquet_partition import ParquetPartition, RowGroup
+from pipeline.rows.block import Keys, changed_input
 from pipeline.rows.statistics import Statistics
 from pipeline.scheduling.planning import default_blocksize
-from pipeline.storage import parquet, ranges
 from pipeline.storage.files import File
 from pipeline.storage.listing import Root
 from pipeline.storage.markers import SUCCESS
 from pipeline.storage.outputs import folder_name
-
-_BATCH_BYTES = 2 << 20
-
-
-class _RowGroup(NamedTuple):
-    """A row group, of whose file the rows `start:stop` are wanted."""
-
-    stored: StoredFile
-    number: int
-    first_row: int
-    rows: int
-    values: int  # stored values, plus one for each row that has none
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return 12 * self.values + 32 * self.rows
-
-
-@dataclass
-class ParquetPartition(Partition):
-    groups: list[_RowGroup]
-    schema: pa.Schema
-
-    def blocks(self, request: Request) -> Iterator[Block]:
-        for stored, groups in groupby(self.groups, attrgetter("stored")):
-            wanted = [n for n, role in stored.names.items() if request.columns is None or role in request.columns]
-            with parquet.open_reader(stored.file) as reader:
-                for group in groups:
-                    row, batch_rows = group.first_row, max(min(group.rows * _BATCH_BYTES // group.size, group.rows), 1)
-                    for batch in reader.iter_batches(batch_rows, [group.number], wanted, use_threads=False):
-                        start, stop, row = max(group.start - row, 0), group.stop - row, row + len(batch)
-                        if rows := batch[start:stop]:
-                            yield Block(self._decode(rows, stored, row - len(batch) + start, request.positions))
-                        if row >= group.stop:
-                            break
-
-    def _decode(self, batch: pa.RecordBatch, stored: StoredFile, first_row: int, positions: bool) -> pa.Table:
-        try:
-            table = decode.to_table(batch, stored.names, self.schema)
-        except decode.BadRowError as bad:
-            raise FormatError(str(stored.file), None, f"in row {first_row + bad.row + 1}, {bad.cause}") from None
-        if positions:
-            table = table.append_column(
-                "position", arrays.to_arrow(stored.position + first_row + np.arange(len(table)))
-            )
-        return with_constants(table, stored.constants, str(stored.file))
-
-    def count(self) -> int:
-        return self.bounds()[0]
-
-    def bounds(self) -> tuple[int, int]:
-        return sum(group.rows for group in self.groups), sum(group.values for group in self.groups)
 
 
 class ParquetSource(Source):
@@ -141,9 +79,8 @@ class ParquetSource(Source):
         catalog = self._catalog(keys)
         groups = _row_groups(catalog, catalog.find(keys))
         blocksize = self._blocksize or default_blocksize(sum(group.size for group in groups))
-        return [
-            ParquetPartition(own, catalog.metadata.schema) for own in ranges.pack(groups, blocksize, attrgetter("size"))
-        ]
+        shares = arrays.cut(np.array([group.size for group in groups], np.int64), blocksize) or [(0, 0)]
+        return [ParquetPartition(groups[start:stop], catalog.metadata.schema) for start, stop in shares]
 
     def partitions_by_key(self, keys: Keys, size: int, whole_keys: bool) -> list[KeyRange] | None:
         if not (catalog := self._catalog(keys)).is_ours:
@@ -161,7 +98,7 @@ class ParquetSource(Source):
         return keys is None or self._catalog(keys).is_ours
 
 
-def _row_groups(catalog: Catalog, rows: Iterable[tuple[int, int, int]]) -> list[_RowGroup]:
+def _row_groups(catalog: Catalog, rows: Iterable[tuple[int, int, int]]) -> list[RowGroup]:
     """The row groups that hold these ranges of rows, each given as its file's number, start and stop."""
     groups = []
     for file, start, stop in rows:
@@ -170,6 +107,6 @@ def _row_groups(catalog: Catalog, rows: Iterable[tuple[int, int, int]]) -> list[
             first, end = footer.offsets[number : number + 2]
             if end > first and stop > start:
                 groups.append(
-                    _RowGroup(catalog.files[file], number, first, end - first, footer.items[number], start, stop)
+                    RowGroup(catalog.files[file], number, first, end - first, footer.items[number], start, stop)
                 )
     return groups

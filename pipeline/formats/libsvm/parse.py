@@ -19,7 +19,7 @@ from pipeline.formats.libsvm.kernels.parse_lines import parse_lines
 from pipeline.formats.libsvm.kernels.sample_values import KEEP_ALL, sample_values
 from pipeline.formats.libsvm.kernels.sort_row import RADIX
 from pipeline.rows.block import Block, Counters
-from pipeline.rows.matrices import Buffers
+from pipeline.rows.matrices import Buffers, room_for
 from pipeline.storage.lines import Lines, Segment
 
 _WORTH_A_MAP = 128 << 10  # bytes
@@ -143,20 +143,14 @@ class Parsed:
             column[0] = 0
             return column
 
-        def final_or_new(final: Array | None, dtype: DTypeLike) -> Array:
-            if final is not None and final.dtype == dtype and len(final) >= pairs:
-                return final[:pairs]
-            return np.empty(pairs, dtype)
-
+        indices, values = room_for(pairs, index_type, space)
         return t.Output(
             counts=np.zeros(3, np.int64),
             faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
             line_starts=np.empty(rows, np.int64),
             offsets=offsets(),
-            indices=final_or_new(space.indices if space else None, index_type),
-            values=final_or_new(space.values if space else None, np.float64)
-            if self._values
-            else reuse("values", pairs, np.float64),
+            indices=indices,
+            values=values if self._values else reuse("values", pairs, np.float64),
             widths=np.empty(rows, np.int64),
             key_offsets=offsets(self._dialect.keyed),
             keys=reuse("keys", key_bytes, np.uint8),

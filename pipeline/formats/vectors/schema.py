@@ -14,7 +14,7 @@ from pipeline.rows import columns
 SPARK_KEY = "org.apache.spark.sql.parquet.row.metadata"
 VECTOR_FIELDS = ["type", "size", "indices", "values"]
 
-_SPARK_VECTOR = {"class": "org.apache.spark.ml.linalg.VectorUDT", "pyClass": "pyspark.ml.linalg.VectorUDT"}
+_VECTOR_CLASS = {"class": "org.apache.spark.ml.linalg.VectorUDT", "pyClass": "pyspark.ml.linalg.VectorUDT"}
 _SPARK_TYPES = {"int8": "byte", "int16": "short", "int32": "integer", "int64": "long", "bool": "boolean"}
 _SPARK_TYPES |= {"uint8": "short", "uint16": "integer", "uint32": "long", "uint64": "decimal(20,0)"}
 _SPARK_TYPES |= {"float": "float", "double": "double", "date32[day]": "date", "string": "string", "binary": "binary"}
@@ -27,6 +27,9 @@ def _list_of(kind: pa.DataType) -> pa.DataType:
 def _vector_of(index: pa.DataType) -> pa.DataType:
     kinds = [pa.int8(), index, _list_of(index), _list_of(pa.float64())]
     return pa.struct(pa.field(name, kind, name != "type") for name, kind in zip(VECTOR_FIELDS, kinds, strict=True))
+
+
+SPARK_VECTOR = _vector_of(pa.int32())
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def _spark_type(kind: pa.DataType) -> Any:
     if pa.types.is_struct(kind):
         fields = [{"name": f.name, "type": _spark_type(f.type), "nullable": f.nullable, "metadata": {}} for f in kind]
         struct = {"type": "struct", "fields": fields}
-        return {"type": "udt", **_SPARK_VECTOR, "sqlType": struct} if kind == _vector_of(pa.int32()) else struct
+        return {"type": "udt", **_VECTOR_CLASS, "sqlType": struct} if kind == SPARK_VECTOR else struct
     if pa.types.is_map(kind):
         types = {"keyType": _spark_type(kind.key_type), "valueType": _spark_type(kind.item_type)}
         return {"type": "map", **types, "valueContainsNull": True}
