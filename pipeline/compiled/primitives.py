@@ -100,6 +100,25 @@ def copy_bytes(builder: Builder, target: Memory, to: Value, source: Memory, star
 
 
 @primitive(types.int64)
+def word_at_address(builder: Builder, address: Value) -> Value:
+    """Numba cannot take a list of arrays, so a kernel that reads from many gets their addresses. None is checked."""
+    return builder.load(builder.inttoptr(address, I64.as_pointer()), align=1)
+
+
+@primitive(types.void)
+def copy_from_address(builder: Builder, target: Memory, to: Value, address: Value, length: Value) -> None:
+    cgutils.raw_memcpy(builder, target.pointer(to, length), builder.inttoptr(address, I8.as_pointer()), length, 1)
+
+
+@primitive(types.void)
+def prefetch(builder: Builder, address: Value) -> None:
+    """Start to bring these bytes into the cache. Any address is harmless."""
+    kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(fetch, [builder.inttoptr(address, I8.as_pointer()), I32(0), I32(3), I32(1)])
+
+
+@primitive(types.int64)
 def mask_between(builder: Builder, memory: Memory, position: Value, low: Value, high: Value) -> Value:
     """Bit i is set where low <= byte i <= high, for the WINDOW bytes at `position`."""
     lows, spans = (spread(builder, builder.trunc(byte, I8), WINDOW) for byte in (low, builder.sub(high, low)))

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +10,12 @@ import pyarrow.compute as pc
 
 from pipeline import arrays
 from pipeline.arrays import Array
-from pipeline.rows.rearrange import copy_lists, order_by_group
+from pipeline.rows.rearrange import copy_lists, locate_lists
 from pipeline.storage.ranges import ByteRange
 
 Keys: TypeAlias = tuple[str, ...] | None  # a selection of keys, sorted; None means all rows
+
+_LISTS = ("indices", "values")
 
 
 @dataclass
@@ -60,7 +61,7 @@ def row_sizes(table: pa.Table) -> Array:
     """Roughly the memory that each row takes."""
     sizes = np.full(table.num_rows, 32)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.type == pa.large_string() or name in ("indices", "values"):
+        if column.type == pa.large_string() or name in _LISTS:
             sizes += _lengths(column) * (1 if column.type == pa.large_string() else column.type.value_type.byte_width)
     return sizes
 
@@ -75,47 +76,36 @@ def _lengths(column: pa.ChunkedArray) -> Array:
 
 
 def take(table: pa.Table, rows: Array) -> pa.Table:
-    """A copy of these rows, in time that follows their size and not the table's.
-
-    Arrow's own `take` goes through lists an item at a time, and joins a column's chunks first.
-    """
-    batches = table.to_batches()
-    sources: list[tuple[pa.RecordBatch, Array, Any]]
-    if len(batches) < 2:
-        sources, order = [(batch, rows, slice(None)) for batch in batches], None
-    else:
-        starts = arrays.offsets_of(np.array([len(batch) for batch in batches]))
-        homes = (np.searchsorted(starts, rows, "right") - 1).astype(np.int32)
-        offsets, order = arrays.offsets_of(np.bincount(homes, minlength=len(batches))), np.empty(len(rows), np.int64)
-        order_by_group(homes, offsets.copy(), order)
-        places = (order[start:stop] for start, stop in pairwise(offsets))
-        sources = [
-            (b, rows[own] - start, own) for b, start, own in zip(batches, starts, places, strict=False) if len(own)
-        ]
-    if not sources:
-        return table.slice(0, 0)
-    vectors = [name for name in ("indices", "values") if name in table.column_names]
-    small = pa.Table.from_batches(batch.drop_columns(vectors).take(arrays.to_arrow(own)) for batch, own, _ in sources)
-    if order is not None:
-        back = np.empty_like(order)
-        back[order] = np.arange(len(order))
-        small = small.take(arrays.to_arrow(back))
-    columns = dict(zip(small.column_names, small.columns, strict=True))
-    columns |= {name: _take_lists(name, sources, len(rows)) for name in vectors}
-    return pa.table({name: columns[name] for name in table.column_names})
+    """A copy of these rows."""
+    if len(rows) and not 0 <= rows.min() <= rows.max() < table.num_rows:
+        raise IndexError(f"there are only {table.num_rows} rows")
+    places, rows = arrays.to_arrow(rows), arrays.frozen(rows.astype(np.int64, copy=False))
+    columns = [
+        _take_lists(column, rows) if name in _LISTS and pa.types.is_large_list(column.type) else column.take(places)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, table.column_names)
 
 
-def _take_lists(name: str, sources: list[tuple[pa.RecordBatch, Array, Any]], count: int) -> pa.Array:
-    """Each source is a batch, the rows that are taken from it, and their places in the result."""
-    lists, lengths = [arrays.ragged(batch[name]) for batch, _, _ in sources], np.empty(count, np.int64)
-    for (offsets, _), (_, rows, places) in zip(lists, sources, strict=True):
-        lengths[places] = offsets[rows + 1] - offsets[rows]
-    starts = arrays.offsets_of(lengths)
-    result = np.empty(starts[-1], lists[0][1].dtype)
-    for (offsets, items), (_, rows, places) in zip(lists, sources, strict=True):
-        wanted, to = arrays.frozen(rows), arrays.frozen(starts[:-1][places])
-        copy_lists(items.view(np.uint8), offsets, wanted, result.view(np.uint8), to, result.itemsize)
-    return arrays.to_lists(starts, result)
+def ready_to_take(table: pa.Table) -> pa.Table:
+    """The table with its small columns joined, so that each of many takes costs only what its rows do."""
+    pairs = zip(table.column_names, table.columns, strict=True)
+    return pa.table({name: column if name in _LISTS else arrays.whole(column) for name, column in pairs})
+
+
+def _take_lists(column: pa.ChunkedArray, rows: Array) -> pa.Array:
+    """Arrow's own `take` goes through lists an item at a time, and joins a column's chunks first."""
+    dtype, chunks, first = arrays.dtype_of(column.type.value_type), [], 0
+    for chunk in filter(len, column.chunks):
+        _, offsets, _, items = chunk.buffers()
+        items_start = items.address + dtype.itemsize * chunk.values.offset if items else 0
+        chunks.append((first, offsets.address + 8 * chunk.offset, items_start))
+        first += len(chunk)
+    addresses, starts = np.empty(len(rows), np.int64), np.empty(len(rows) + 1, np.int64)
+    locate_lists(np.array(chunks, np.int64).reshape(-1, 3), rows, dtype.itemsize, addresses, starts)
+    taken = np.empty(starts[-1], dtype)
+    copy_lists(addresses, starts, dtype.itemsize, taken.view(np.uint8))
+    return arrays.to_lists(starts, taken)
 
 
 def select(table: pa.Table, keys: Keys) -> pa.Table:

@@ -18,7 +18,7 @@ from pipeline.dataset.plan import Plan
 from pipeline.dataset.reader import Reader
 from pipeline.dataset.sources.base import Partition, Request
 from pipeline.dataset.steps.sampling import positions_of, scramble
-from pipeline.rows.block import Block, take
+from pipeline.rows.block import Block, ready_to_take, take
 from pipeline.rows.examples import Converter, Examples
 from pipeline.rows.statistics import Collector, Detail, Statistics
 from pipeline.scheduling import cluster, running, streaming
@@ -116,7 +116,7 @@ def _shuffled_in_memory(plan: Plan, salt: int) -> tuple[Any, Statistics]:
     held, found = plan.scan(hold, "reading", Detail.TOTALS, Request(positions=True), partitions)
     if not (tables := [table for own in held for table in own]):
         return streaming.stream(iter, []), found
-    table = arrays.concatenate(tables)
+    table = ready_to_take(arrays.concatenate(tables))
     shares = np.array_split(_order(table, salt), sum(sizes) // _TAKE_BYTES + 1)
     return streaming.stream(lambda rows: iter([take(table, rows)]), shares), found
 

@@ -54,7 +54,7 @@ class MemorySource(Source):
     def _grouped(self) -> tuple[pa.Table, Grouping] | None:
         """All rows and their order by key, if they are in this process."""
         tables = [partition.table for partition in self._partitions if getattr(partition, "table", None)]
-        return (table := arrays.concatenate(tables), Grouping.of(table)) if tables else None
+        return (table := block.ready_to_take(arrays.concatenate(tables)), Grouping.of(table)) if tables else None
 
     def partitions(self, keys: Keys) -> list[Any]:
         if keys is None or not cluster.shares_memory() or not self._grouped:
