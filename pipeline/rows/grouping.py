@@ -1,6 +1,7 @@
 """Grouping a table's rows by key."""
 
 from functools import cached_property
+from os.path import commonprefix
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,9 @@ from pipeline import arrays
 from pipeline.arrays import Array
 from pipeline.rows.block import Keys, take
 from pipeline.rows.rearrange import order_by_group
+
+_MANY_KEYS = 2000
+_FIRST_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)  # masks of a big-endian word
 
 
 class Grouping:
@@ -21,10 +25,10 @@ class Grouping:
             self.offsets = np.array([0, rows] if rows else [0])
             return
         encoded = arrays.whole(keys).dictionary_encode()
-        ascending = pc.sort_indices(encoded.dictionary)
+        ascending = _ascending(encoded.dictionary)
         ranks = np.empty(len(ascending), np.int32)
-        ranks[arrays.numbers(ascending)] = np.arange(len(ascending), dtype=np.int32)
-        self.keys = encoded.dictionary.take(ascending)  # sorted, as Python sorts strings
+        ranks[ascending] = np.arange(len(ascending), dtype=np.int32)
+        self.keys = encoded.dictionary.take(arrays.to_arrow(ascending))  # sorted, as Python sorts strings
         self.groups = ranks[arrays.numbers(encoded.indices)]
         self.offsets = arrays.offsets_of(np.bincount(self.groups, minlength=len(ranks)))
 
@@ -58,3 +62,22 @@ class Grouping:
         if len(self.keys) < 2 or np.all(self.groups[1:] >= self.groups[:-1]):
             return table[start:stop]
         return take(table, self.order[start:stop])
+
+
+def _ascending(keys: pa.Array) -> Array:
+    """The order that sorts distinct keys.
+
+    Numbers sort several times as fast as strings. So many keys are sorted by the eight bytes after their common
+    prefix, and only those that tie are compared whole.
+    """
+    if len(keys) < _MANY_KEYS:
+        return arrays.numbers(pc.sort_indices(keys)).view(np.int64)
+    prefix = len(commonprefix([edge.encode() for edge in pc.min_max(keys).as_py().values()]))
+    offsets, text = arrays.ragged(keys)
+    words_at = np.ndarray(len(text) + 1, ">u8", np.append(text, np.zeros(8, np.uint8)), strides=1)
+    words = words_at[offsets[:-1] + prefix] & _FIRST_BYTES[np.minimum(np.diff(offsets) - prefix, 8)]
+    order = np.argsort(words)
+    ties = np.diff(words[order]) == 0
+    tied = np.flatnonzero(np.append(ties, False) | np.append(False, ties))
+    order[tied] = order[tied][arrays.numbers(pc.sort_indices(keys.take(arrays.to_arrow(order[tied]))))]
+    return order

@@ -151,10 +151,16 @@ def _merge_keys(tables: list[pa.Table]) -> pa.Table:
 
 
 def reduce_by_key(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
-    reduced = {"key": grouping.keys}
+    reduced, groups = {"key": grouping.keys}, grouping.groups.astype(np.intp) if len(grouping.keys) > 1 else None
     for name, values in columns.items():
-        ordered = values if len(grouping.keys) < 2 else values[grouping.order]
-        reduced[name] = arrays.to_arrow(REDUCERS[name].reduceat(ordered, grouping.offsets[:-1]))
+        if groups is None:
+            totals = REDUCERS[name].reduceat(values, grouping.offsets[:-1])
+        else:
+            totals = np.zeros(len(grouping.keys), np.result_type(values, np.int64))
+            if REDUCERS[name] is not np.add:  # an extreme starts from any of its key's values
+                totals[groups] = values
+            REDUCERS[name].at(totals, groups, values.astype(totals.dtype, copy=False))
+        reduced[name] = arrays.to_arrow(totals)
     return pa.table(reduced)
 
 

@@ -72,7 +72,7 @@ def buckets_of_runs(runs: list[Run], found: Statistics, tasks: int | None = None
         cuts = names.take(arrays.to_arrow(np.arange(tasks) * len(names) // tasks))
         merges = plan_merges(runs, shuffle.BUCKET_BYTES, np.inf, cuts)
     else:
-        merges = plan_merges(runs, shuffle.bucket_size(found.size), shuffle.BUCKET_BYTES)
+        merges = plan_merges(runs, shuffle.bucket_size(sum(int(run.sizes.sum()) for run in runs)), shuffle.BUCKET_BYTES)
     starts = [arrays.search(names, merge.start.key)[0] if merge.start else 0 for merge in merges]
     # A boundary that is past page 0 lies inside its key, which so has rows in the bucket before it too.
     stops = [stop + bool(m.stop and m.stop.page) for m, stop in zip(merges, [*starts[1:], len(names)], strict=False)]

@@ -32,7 +32,7 @@ WORKER_FAN_IN = 32  # where each range of a run is a task of its own
 
 
 def bucket_size(total: int) -> int:
-    return min(max(total // 16, SMALLEST_BUCKET_BYTES), BUCKET_BYTES)
+    return min(max(-(-total // 16), SMALLEST_BUCKET_BYTES), BUCKET_BYTES)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,18 @@
+"""Many keys are sorted by their first bytes, which must give Python's order whatever they share."""
+
+import numpy as np
+import pytest
+
+from pipeline import arrays
+from pipeline.rows.grouping import Grouping
+
+
+@pytest.mark.parametrize("prefix", ["", "model_", "é" * 20])
+@pytest.mark.parametrize("letters", [["a", "b"], ["\0", "a"], ["é", "è", "\uffff", "\U0001f600"], ["a" * 8, "b", "z"]])
+def test_keys_come_in_the_order_that_python_sorts_them(prefix, letters):
+    random = np.random.default_rng(0)
+    picks = (random.integers(len(letters), size=random.integers(20)) for _ in range(8000))
+    keys = [prefix + "".join(letters[pick] for pick in own) for own in picks]
+    grouping = Grouping(arrays.strings(keys))
+    assert len(grouping.keys) > 2000 and grouping.keys.to_pylist() == sorted({*keys})
+    assert grouping.order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
