@@ -15,6 +15,7 @@ from benchmarks.generate import DATA
 
 OUT = DATA / "out"
 VECPIPE = [sys.executable, "-m", "pipeline"]
+_AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}  # pip keeps the bytecode of the peers, so ours is kept too
 
 # A child starts with its parent's peak memory, so a small process in between does the measuring.
 _LAUNCHER = """
@@ -51,11 +52,11 @@ def clear(folder=OUT):
 
 def process(command, runs=1, env=None, before=clear):
     """The median of some runs of a command, with the largest peak memory of them."""
-    finished = []
+    finished, env = [], os.environ | _AS_INSTALLED | (env or {})
     for _ in range(runs):
         before()
         arguments = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-        done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | (env or {}))
+        done = subprocess.run(arguments, capture_output=True, text=True, env=env)
         assert done.returncode == 0, done.stderr
         seconds, peak = done.stdout.splitlines()[-1].split()
         finished.append(Finished(float(seconds), int(peak), done.stdout))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 
 from pipeline import arrays
 from pipeline.arrays import Array
@@ -32,7 +32,7 @@ class Examples:
     <Examples of 100 rows x 20 features, with key>
     """
 
-    X: scipy.sparse.csr_array
+    X: "scipy.sparse.csr_array"
     y: Any = _absent()
     weight: Array | None = _absent()
     qid: Array | None = _absent()

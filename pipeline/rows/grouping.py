@@ -1,7 +1,6 @@
 """Grouping a table's rows by key."""
 
 from functools import cached_property
-from os.path import commonprefix
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +71,8 @@ def _ascending(keys: pa.Array) -> Array:
     """
     if len(keys) < _MANY_KEYS:
         return arrays.numbers(pc.sort_indices(keys)).view(np.int64)
-    prefix = len(commonprefix([edge.encode() for edge in pc.min_max(keys).as_py().values()]))
+    lowest, highest = (edge.encode() for edge in pc.min_max(keys).as_py().values())
+    prefix = next((at for at, byte in enumerate(lowest) if byte != highest[at]), len(lowest))
     offsets, text = arrays.ragged(keys)
     words_at = np.ndarray(len(text) + 1, ">u8", np.append(text, np.zeros(8, np.uint8)), strides=1)
     words = words_at[offsets[:-1] + prefix] & _FIRST_BYTES[np.minimum(np.diff(offsets) - prefix, 8)]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy  # which imports scipy.sparse on first use: converting never needs it
 from numpy.typing import DTypeLike
 
 from pipeline import arrays
@@ -47,14 +47,14 @@ class IndexOverflowError(Exception):
     """A builder was made for int32 indices, and met a larger one."""
 
 
-def to_matrix(table: pa.Table, width: int, dtype: DTypeLike) -> scipy.sparse.csr_array:
+def to_matrix(table: pa.Table, width: int, dtype: DTypeLike) -> "scipy.sparse.csr_array":
     check_within(table, width)
     builder = MatrixBuilder([(table.num_rows, count_values(table))], dtype, width)
     builder.slices[0].append(table)
     return builder.finish(width)
 
 
-def to_indicators(lists: pa.Array | pa.ChunkedArray, width: int) -> scipy.sparse.csr_array:
+def to_indicators(lists: pa.Array | pa.ChunkedArray, width: int) -> "scipy.sparse.csr_array":
     """Lists of labels as a matrix of 0 and 1."""
     offsets, labels = arrays.ragged(lists)
     labels, index_type = labels[offsets[0] : offsets[-1]], _index_type(offsets[-1], len(lists))
@@ -74,11 +74,11 @@ class RowSlicer:
         value_offsets, values = arrays.ragged(table["values"])
         self._values, self._shift = values, value_offsets[0] - self._offsets[0]
 
-    def matrix(self, start: int, stop: int, width: int) -> scipy.sparse.csr_array:
+    def matrix(self, start: int, stop: int, width: int) -> "scipy.sparse.csr_array":
         """The rows must be within the width."""
         return self._build(*self._parts(start, stop), width)
 
-    def fitted(self, start: int, stop: int, width: int) -> tuple[scipy.sparse.csr_array, int]:
+    def fitted(self, start: int, stop: int, width: int) -> tuple["scipy.sparse.csr_array", int]:
         """The rows less any values past the width, and how many those are."""
         indptr, indices, values = self._parts(start, stop)
         if indices.max(initial=-1) < width:
@@ -92,7 +92,7 @@ class RowSlicer:
         indptr = self._offsets[start : stop + 1] - first
         return indptr, self._indices[first:last], self._values[first + self._shift : last + self._shift]
 
-    def _build(self, indptr: Array, indices: Array, values: Array, width: int) -> scipy.sparse.csr_array:
+    def _build(self, indptr: Array, indices: Array, values: Array, width: int) -> "scipy.sparse.csr_array":
         index_type, data = _index_type(len(indptr), len(indices), width), np.empty(len(values), self._dtype)
         arrays.narrow_into(data, values)
         return _canonical(data, indices.astype(index_type), indptr.astype(index_type), width)
@@ -114,7 +114,7 @@ class MatrixBuilder:
             for (a, b), (c, d) in zip(pairwise(rows), pairwise(values), strict=True)
         ]
 
-    def finish(self, width: int) -> scipy.sparse.csr_array:
+    def finish(self, width: int) -> "scipy.sparse.csr_array":
         """Close the gaps that loose bounds left. NumPy skips a copy onto itself, so tight ones cost nothing."""
         row = value = 0
         for own in self.slices:
@@ -166,7 +166,7 @@ class MatrixSlice:
         return rest
 
 
-def _canonical(values: Array, indices: Array, indptr: Array, width: int) -> scipy.sparse.csr_array:
+def _canonical(values: Array, indices: Array, indptr: Array, width: int) -> "scipy.sparse.csr_array":
     matrix = scipy.sparse.csr_array((values, indices, indptr), shape=(len(indptr) - 1, width))
     matrix.has_canonical_format = True
     return matrix

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
+import scipy
 
 from pipeline import arrays
 from pipeline.arrays import Array
@@ -123,7 +123,7 @@ def _labels(y: Any) -> tuple[pa.Array, int | None]:
         raise ValueError(f"y must hold numbers that a double holds exactly, or strings: {error}") from None
 
 
-def _canonical(matrix: Any, name: str) -> scipy.sparse.csr_array:
+def _canonical(matrix: Any, name: str) -> "scipy.sparse.csr_array":
     """CSR of doubles, with sorted indices that are in range. The caller's arrays are not changed."""
     if hasattr(matrix, "iloc"):
         matrix = matrix.sparse.to_coo() if _is_sparse_frame(matrix) else _frame_values(matrix, name)

@@ -27,9 +27,8 @@ def imported_by(*arguments):
 
 def test_commands_import_only_what_they_need(tmp_path):
     assert not imported_by("convert", "--help") & {"dask", "numba", "numpy"}
-    assert "pandas" not in imported_by("convert", TRAIN, tmp_path / "a") | imported_by(
-        "grid", SPARK / "dense", tmp_path / "b"
-    )
+    imported = imported_by("convert", TRAIN, tmp_path / "a") | imported_by("grid", SPARK / "dense", tmp_path / "b")
+    assert "numba" in imported and not imported & {"pandas", "scipy.sparse._base"}
 
 
 def test_inspect_shows_the_largest_keys_and_escapes_them(write):

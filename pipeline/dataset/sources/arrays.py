@@ -10,7 +10,7 @@ from typing import Any
 import dask
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 from toolz import valmap
 
 from pipeline import arrays

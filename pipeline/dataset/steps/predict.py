@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
+import scipy
 from dask.system import CPU_COUNT
 
 from pipeline import arrays
