@@ -69,6 +69,12 @@ class MemorySource(Source):
         groups = grouping.groups_of(keys)
         shares = (groups[start:stop] for start, stop in arrays.cut(self._statistics.only(keys).sizes, size))
         return [
-            KeyRange(MemoryPartition(table, grouping.rows_of(own)), (grouping.key(own[0]), grouping.key(own[-1])))
+            KeyRange(_partition_of(table, grouping.rows_of(own)), (grouping.key(own[0]), grouping.key(own[-1])))
             for own in shares
         ]
+
+
+def _partition_of(table: pa.Table, rows: arrays.Array) -> MemoryPartition:
+    """Rows that were read in order of key need no copy."""
+    is_range = np.all(np.diff(rows) == 1)
+    return MemoryPartition(table[rows[0] : rows[-1] + 1]) if is_range else MemoryPartition(table, rows)
