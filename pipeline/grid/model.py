@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipeline.arrays import Array
 from pipeline.formats.geotiff.georeference import Georeference
-from pipeline.scheduling import running
+from pipeline.scheduling import cluster, planning, running
 from pipeline.storage.listing import Root
 
 MAX_COLUMNS = 100_000
@@ -44,6 +44,14 @@ def rows_per_block(width: int, blocksize: int | None = None) -> int:
     """A column of a block has a fixed cost in Arrow and Parquet, so by default a wide grid gets larger blocks."""
     row_bytes = 8 * max(width, 1)
     return max((blocksize or min(max(BLOCK_BYTES, _WIDE_ROWS * row_bytes), _WIDE_BYTES)) // row_bytes, 1)
+
+
+def rows_per_partition(rows: int, width: int, blocksize: int | None, usual_bytes: int | None = None) -> int:
+    """By default, few enough of the grid's `rows` that every thread of a cluster gets some."""
+    most = rows_per_block(width, blocksize or usual_bytes)
+    if blocksize or not cluster.client():
+        return most
+    return min(most, rows_per_block(width, planning.default_blocksize(8 * rows * width)))
 
 
 class Partition(ABC):

@@ -7,11 +7,14 @@ import sys
 
 import distributed
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import pipeline
 from pipeline.scheduling.shipping import Shipped
 from tests.helpers import ROOT, TRAIN, keyed_text
+from tests.rasters import write_stack
 
 
 class Counted:
@@ -76,10 +79,15 @@ def test_models_for_many_keys_fit_in_small_workers(cluster, empty_cluster, write
 def test_partitions_follow_the_cluster(empty_cluster, write, tmp_path):
     empty_cluster.add_workers(2, threads=8)
     path = write(keyed_text(2000, keys=64) * 130)
-    np.save(tmp_path / "grid.npy", np.zeros((200_000, 12)))
+    _, cells = write_stack(tmp_path, 12, (400, 640))
+    np.save(tmp_path / "grid.npy", cells)
+    pq.write_table(pa.table([*cells.T], [*"abcdefghijkl"]), tmp_path / "grid.parquet", row_group_size=5000)
     with distributed.Client(empty_cluster.address):
         data = pipeline.read_libsvm(path)
-        assert data.bag.npartitions >= 16 and pipeline.read_grid(tmp_path / "grid.npy").npartitions >= 16
+        assert data.bag.npartitions >= 16
+        for name, options in {"grid.npy": {}, "grid.parquet": {}, "tif": {"mask": tmp_path / "mask.tif"}}.items():
+            grid = pipeline.read_grid(tmp_path / name, **options)
+            assert grid.npartitions >= 16 and np.array_equal(grid.compute(), cells)
         tasks = data.map_keys(lambda *_: str(distributed.get_worker().get_current_task()))
         assert len({*tasks.values()}) >= 16
 

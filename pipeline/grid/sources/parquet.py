@@ -11,7 +11,7 @@ from pipeline import arrays
 from pipeline.errors import FormatError
 from pipeline.formats import columns
 from pipeline.formats.geotiff.georeference import Georeference
-from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block, take
+from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_partition, take
 from pipeline.storage import parquet
 from pipeline.storage.files import File
 from pipeline.storage.footers import Footer
@@ -79,7 +79,8 @@ def open_parquet(footers: list[Footer], vector: str | None, select: list[str] | 
     ids |= {name: pa.int64() for name in ("index", "row") if name in ids and pa.types.is_integer(ids[name])}
     width = _vector_width(footers, vector) if vector else len(names)
     wholes = (_RowGroups(own.file, own.folder_columns, names, vector, width or 0, ids) for own in footers)
-    partitions = [some for whole, own in zip(wholes, footers, strict=True) for some in _split(whole, own, blocksize)]
+    most = rows_per_partition(sum(own.offsets[-1] for own in footers), width or 0, blocksize, 2 * BLOCK_BYTES)
+    partitions = [some for whole, own in zip(wholes, footers, strict=True) for some in _split(whole, own, most)]
     with parquet.open_reader(first.file) as reader:
         codec = reader.metadata.row_group(0).column(0).compression.lower() if first.offsets[-1] else "none"
     stored = {types[name] for name in chosen.intersection(names) or names}
@@ -116,9 +117,9 @@ def _vector_width(footers: list[Footer], vector: str) -> int | None:
     return 0 if any(footer.offsets[-1] for footer in footers) else None
 
 
-def _split(whole: _RowGroups, footer: Footer, blocksize: int | None) -> Iterator[_RowGroups]:
-    """A file's row groups, with small neighbours together."""
-    most, offsets, cuts = rows_per_block(whole.width, blocksize or 2 * BLOCK_BYTES), footer.offsets, [0]
+def _split(whole: _RowGroups, footer: Footer, most: int) -> Iterator[_RowGroups]:
+    """A file's row groups, with small neighbours together up to `most` rows."""
+    offsets, cuts = footer.offsets, [0]
     for group in range(1, len(offsets) - 1):
         if offsets[group + 1] - offsets[cuts[-1]] > most:
             cuts.append(group)

@@ -14,7 +14,16 @@ from pipeline.arrays import Array
 from pipeline.errors import FormatError
 from pipeline.formats.geotiff import years_in
 from pipeline.formats.geotiff.read import Band, Raster, read_band, require_geotiff
-from pipeline.grid.model import BLOCK_BYTES, ID_TYPES, Block, Grid, Partition, new_values, rows_per_block
+from pipeline.grid.model import (
+    BLOCK_BYTES,
+    ID_TYPES,
+    Block,
+    Grid,
+    Partition,
+    new_values,
+    rows_per_block,
+    rows_per_partition,
+)
 from pipeline.scheduling import running
 from pipeline.storage.listing import natural_order
 
@@ -135,7 +144,7 @@ def _kept_by_row(mask: Band, window: tuple[tuple[int, int], tuple[int, int]]) ->
 def _plan(offsets: Array, bands: list[Band], columns: int, blocksize: int | None) -> Iterator[tuple[int, int]]:
     """The raster rows of each partition, given the number of cells kept before each row. Cuts fall between tiles."""
     tile_rows, height = max(band.tile_rows for band in bands), len(offsets) - 1
-    usual = rows_per_block(len(bands), blocksize or 2 * BLOCK_BYTES)
+    usual = rows_per_partition(int(offsets[-1]), len(bands), blocksize, 2 * BLOCK_BYTES)
     most = usual if blocksize else _MOST_HELD_BYTES // sum(max(np.dtype(band.dtype).itemsize, 4) for band in bands)
 
     def reach(cells: int) -> int:

@@ -9,8 +9,7 @@ import numpy as np
 from pipeline.errors import FormatError
 from pipeline.formats import npy
 from pipeline.formats.raw import RawMatrix, exact_doubles
-from pipeline.grid.model import MAX_COLUMNS, Block, Grid, Partition, new_values, rows_per_block, take
-from pipeline.scheduling import cluster, planning
+from pipeline.grid.model import MAX_COLUMNS, Block, Grid, Partition, new_values, rows_per_partition, take
 from pipeline.storage.files import File
 
 
@@ -72,7 +71,5 @@ def require_few_rows(rows: int, file: File) -> None:
 
 
 def _row_ranges(rows: int, width: int, blocksize: int | None) -> Iterator[tuple[int, int]]:
-    step = rows_per_block(width, blocksize)
-    if not blocksize and cluster.client():
-        step = min(step, rows_per_block(width, planning.default_blocksize(8 * rows * width)))
+    step = rows_per_partition(rows, width, blocksize)
     return ((first, min(step, rows - first)) for first in range(0, rows, step))
