@@ -19,7 +19,7 @@ class Group(click.Group):
     def invoke(self, context: click.Context) -> Any:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that staging is cleared
         # Collecting garbage among the imported modules, as they load and again at exit, is a third of a short run.
-        gc.set_threshold(500_000)
+        gc.disable()  # until the work starts
         atexit.register(gc.freeze)
         try:
             return super().invoke(context)
@@ -73,6 +73,9 @@ def as_flags(message: str) -> str:
 def scheduler(address: str | None, workers: int | None) -> Iterator[None]:
     import dask
 
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     if address is None:
         with dask.config.set({"num_workers": workers} if workers else {}):
             yield

@@ -1,6 +1,7 @@
 """Counts and widths per key: collected in each partition, and merged up a tree."""
 
 import difflib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
@@ -144,15 +145,21 @@ def _merge_keys(tables: list[pa.Table]) -> pa.Table:
     if len(tables) == 1:
         return tables[0]
     table = arrays.concatenate(tables)
-    columns = {name: arrays.numbers(table[name]) for name in table.column_names if name != "key"}
-    for name in columns.keys() - COUNT_COLUMNS:  # statistics of no rows have no label ranges
-        columns[name] = np.where(arrays.validity(table[name]), columns[name], 0 if "odd" in name else np.nan)
-    return reduce_by_key(Grouping.of(table), columns)
+
+    def columns() -> Iterator[tuple[str, arrays.Array]]:
+        """One at a time, since joining each takes a copy."""
+        for name in table.drop_columns("key").column_names:
+            values = arrays.numbers(column := arrays.whole(table[name]))
+            if column.null_count:  # statistics of no rows have no label ranges
+                values = np.where(arrays.validity(column), values, 0 if "odd" in name else np.nan)
+            yield name, values
+
+    return reduce_by_key(Grouping.of(table), columns())
 
 
-def reduce_by_key(grouping: Grouping, columns: dict[str, arrays.Array]) -> pa.Table:
+def reduce_by_key(grouping: Grouping, columns: Iterable[tuple[str, arrays.Array]]) -> pa.Table:
     reduced, groups = {"key": grouping.keys}, grouping.groups.astype(np.intp) if len(grouping.keys) > 1 else None
-    for name, values in columns.items():
+    for name, values in columns:
         if groups is None:
             totals = REDUCERS[name].reduceat(values, grouping.offsets[:-1])
         else:
@@ -181,10 +188,9 @@ def row_counts(index_lists: pa.ChunkedArray) -> dict[str, arrays.Array]:
 def _of_rows(table: pa.Table, columns: dict[str, arrays.Array], detail: Detail) -> Statistics:
     """`table` has the key and, if it is counted, the label of each row; `columns` has its share of the counts."""
     if detail == Detail.LABELS:
-        return Statistics(
-            reduce_by_key(Grouping.of(table), columns | label_counts.ranges(table)), labels=label_counts.count(table)
-        )
-    return Statistics(reduce_by_key(Grouping.of(table), columns))
+        columns = columns | label_counts.ranges(table)
+    labels = label_counts.count(table) if detail == Detail.LABELS else None
+    return Statistics(reduce_by_key(Grouping.of(table), columns.items()), labels=labels)
 
 
 def _count_labels(table: pa.Table) -> int:

@@ -87,7 +87,7 @@ class Catalog:
         if not self.is_ours:
             return None
         grouping, entries = self._entries
-        keys = reduce_by_key(grouping, {name: entries[name] for name in COUNT_COLUMNS})
+        keys = reduce_by_key(grouping, ((name, entries[name]) for name in COUNT_COLUMNS))
         return Statistics(keys, self.metadata.schema, max(footer.recorded["num_labels"] for footer in self.footers))
 
     def find(self, keys: Keys) -> RowRanges:
