@@ -1,4 +1,4 @@
-"""From yearly GeoTIFFs to Parquet, to k-means, to a map: python examples/cluster_map.py OUT"""
+"""From yearly GeoTIFFs to Parquet, to k-means, to a map: python examples/cluster_map.py [FOLDER]"""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 
 import pipeline
 
-data, out = Path(__file__).parent / "data", Path(sys.argv[1])
+data, out = Path(__file__).parent / "data", Path(sys.argv[1] if sys.argv[1:] else "demo-output")
 
 stack = pipeline.read_grid_frame(data / "tif", mask=data / "mask.tif")
 pipeline.write_grid(stack, out / "bloom.parquet", overwrite=True)

@@ -78,6 +78,10 @@ def warn_at_caller(message: str, category: type[Warning] = DataLeftOutWarning) -
     warnings.warn(message, category, stacklevel=level)
 
 
+def how_to_install(extra: str) -> str:
+    return f'install the extra vecpipe[{extra}], with pip install ".[{extra}]" in a clone of vecpipe'
+
+
 def describe_left_out(skipped: int, dropped: int) -> str:
     notes = [f"skipped {skipped:,} bad line{'s' * (skipped != 1)}"] if skipped else []
     notes += [f"dropped {dropped:,} value{'s' * (dropped != 1)} past the given width"] if dropped else []

@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from pipeline.arrays import Array
+from pipeline.errors import how_to_install
 
 try:
     from sklearn.base import BaseEstimator, TransformerMixin
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("pipeline.learn needs scikit-learn: install vecpipe's learn extra, vecpipe[learn]") from error
+    raise ImportError(f"pipeline.learn needs scikit-learn: {how_to_install('learn')}") from error
 
 __all__ = ["CompactColumns"]
 

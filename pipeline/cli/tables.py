@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.errors import printable
+from pipeline.inspection import TEXT
 
 MOST_KEYS = 20
 
@@ -75,7 +76,7 @@ def show_keys(report: dict[str, Any]) -> None:
         console.print(f"\nCarried columns: {printable(listed)}", soft_wrap=True)
     for problem in report["problems"]:
         console.print(f"\n{printable(problem['found'])}.\n  {problem['remedy']}.", soft_wrap=True)
-    if report["index_base"] == 0 and report["smallest_index"]:
+    if report["format"] == TEXT and report["index_base"] == 0 and report["smallest_index"]:
         console.print("\nNo index is 0. If the first column is index 1, read with --index-base 1.", soft_wrap=True)
 
 

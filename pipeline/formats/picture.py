@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.arrays import Array
-from pipeline.errors import printable
+from pipeline.errors import how_to_install, printable
 from pipeline.formats.geotiff.georeference import Georeference
 
 MARK = b"tEXtSoftware\0vecpipe"
@@ -20,7 +20,7 @@ def draw(values: np.ma.MaskedArray, index: Array, georeference: Georeference, ti
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise ImportError("pictures need matplotlib: install vecpipe's geo extra, vecpipe[geo]") from None
+        raise ImportError(f"pictures need matplotlib: {how_to_install('geo')}") from None
 
     doubles = np.ma.array(values, np.float64).filled(np.nan)
     finite = doubles[np.isfinite(doubles)]

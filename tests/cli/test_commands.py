@@ -31,6 +31,11 @@ def test_commands_import_only_what_they_need(tmp_path):
     assert "numba" in imported and not imported & {"pandas", "scipy.sparse._base"}
 
 
+def test_inspect_suggests_another_index_base_only_for_text(write, tmp_path):
+    pipeline.read_libsvm(path := write("1 1:1\n")).to_parquet(stored := tmp_path / "stored")
+    assert ["--index-base 1" in vecpipe("inspect", source).stdout for source in (path, stored)] == [True, False]
+
+
 def test_inspect_shows_the_largest_keys_and_escapes_them(write):
     path = write("".join(f"k{n}\x011 1:1\n" for n in range(30)) + "[red]\x1b[2J\x011 3:1\n[red]\x1b[2J\x010\n")
     shown = vecpipe("inspect", path).stdout

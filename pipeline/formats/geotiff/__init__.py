@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from pipeline.errors import how_to_install
+
 MAGIC = re.compile(rb"II[*+]\0|MM\0[*+]")  # either byte order, and BigTIFF
 SIDE_FILE = re.compile(r".*\.(xml|tfw|tifw|wld|prj|ovr|msk|aux|vat\.dbf|vat\.cpg)", re.IGNORECASE | re.DOTALL)
 
@@ -17,5 +19,5 @@ def import_rasterio() -> Any:
     try:
         import rasterio
     except ImportError:
-        raise ImportError("rasters need rasterio: install vecpipe's geo extra, vecpipe[geo]") from None
+        raise ImportError(f"rasters need rasterio: {how_to_install('geo')}") from None
     return rasterio

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pipeline.errors import how_to_install
 from pipeline.storage.places import Place
 from pipeline.storage.remote import credentials
 from pipeline.storage.remote.drivers import RemotePlace, locate_with_driver
@@ -35,5 +36,5 @@ def locate_url(url: str, options: Mapping[str, Any]) -> Place:
             # Threads share a driver, and one could fill its cache with a listing from before another's write.
             return locate_with_driver(url, {**options, "use_listings_cache": False} if extra else options, secrets)
     except ImportError as error:
-        remedy = f"install vecpipe's {extra} extra, vecpipe[{extra}] ({error})" if extra else error
+        remedy = f"{how_to_install(extra)} ({error})" if extra else error
         raise ImportError(f"{scheme}:// needs a driver: {remedy}") from None
