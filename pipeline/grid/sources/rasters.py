@@ -157,5 +157,5 @@ def _plan(offsets: Array, bands: list[Band], columns: int, blocksize: int | None
         if bottom < height:
             bottom = bottom - bottom % tile_rows if bottom >= next_tile else min(next_tile, reach(most))
         bottom = max(bottom, top + 1)
-        yield top, bottom
+        yield top, int(np.searchsorted(offsets, offsets[bottom]))  # less its last rows, if they keep nothing
         top = bottom
