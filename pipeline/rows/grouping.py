@@ -69,7 +69,7 @@ def _ascending(keys: pa.Array) -> Array:
     Numbers sort several times as fast as strings. So many keys are sorted by the eight bytes after their common
     prefix, and only those that tie are compared whole.
     """
-    if len(keys) < _MANY_KEYS:
+    if len(keys) < _MANY_KEYS or keys.type != pa.large_string():  # labels are grouped too
         return arrays.numbers(pc.sort_indices(keys)).view(np.int64)
     lowest, highest = (edge.encode() for edge in pc.min_max(keys).as_py().values())
     prefix = next((at for at, byte in enumerate(lowest) if byte != highest[at]), len(lowest))
