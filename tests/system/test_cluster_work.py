@@ -44,6 +44,15 @@ USES = {
 }
 
 
+@pytest.fixture
+def copies_are_kept(cluster):
+    """Dask's memory manager may drop an idle worker's copy, which it fetches again if it then steals a task."""
+    cluster.client.amm.stop()
+    yield
+    cluster.client.amm.start()
+
+
+@pytest.mark.usefixtures("copies_are_kept")
 @pytest.mark.parametrize("use", USES)
 def test_a_users_function_and_models_travel_once_to_each_worker(cluster, write, tmp_path, use):
     (marks := tmp_path / "marks").mkdir()
