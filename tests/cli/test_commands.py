@@ -28,7 +28,9 @@ def imported_by(*arguments):
 def test_commands_import_only_what_they_need(tmp_path):
     assert not imported_by("convert", "--help") & {"dask", "numba", "numpy"}
     imported = imported_by("convert", TRAIN, tmp_path / "a") | imported_by("grid", SPARK / "dense", tmp_path / "b")
-    assert "numba" in imported and not imported & {"pandas", "scipy.sparse._base"}
+    assert "numba" in imported and "pandas" not in imported
+    script = "import sys, pipeline.dataset.reading; print('scipy.sparse' in sys.modules)"  # Numba may, when it compiles
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_inspect_suggests_another_index_base_only_for_text(write, tmp_path):
