@@ -32,15 +32,11 @@ class Buffers(NamedTuple):
     values: Array
 
 
-def room_for(count: int, index_type: DTypeLike, free: Buffers | None) -> Buffers:
-    """Arrays for this many indices and doubles: the free ones where they suit, and else new ones."""
-    pairs = zip(free or (None, None), (index_type, np.float64), strict=True)
-    return Buffers(
-        *(
-            own[:count] if own is not None and own.dtype == dtype and len(own) >= count else np.empty(count, dtype)
-            for own, dtype in pairs
-        )
-    )
+def room_for(count: int, dtype: DTypeLike, free: Array | None) -> Array:
+    """An array for this many items: the start of the free one if it suits, and else a new one."""
+    if free is not None and free.dtype == dtype and len(free) >= count:
+        return free[:count]
+    return np.empty(count, dtype)
 
 
 class IndexOverflowError(Exception):

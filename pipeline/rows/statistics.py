@@ -187,9 +187,9 @@ def row_counts(index_lists: pa.ChunkedArray) -> dict[str, arrays.Array]:
 
 def _of_rows(table: pa.Table, columns: dict[str, arrays.Array], detail: Detail) -> Statistics:
     """`table` has the key and, if it is counted, the label of each row; `columns` has its share of the counts."""
+    labels = None
     if detail == Detail.LABELS:
-        columns = columns | label_counts.ranges(table)
-    labels = label_counts.count(table) if detail == Detail.LABELS else None
+        columns, labels = columns | label_counts.ranges(table), label_counts.count(table)
     return Statistics(reduce_by_key(Grouping.of(table), columns.items()), labels=labels)
 
 

@@ -18,7 +18,7 @@ from pipeline.formats.vectors.groups import SparseGroups
 from pipeline.formats.vectors.pages import UnusualError
 from pipeline.rows.block import Block
 from pipeline.rows.columns import with_constants
-from pipeline.rows.matrices import room_for
+from pipeline.rows.matrices import Buffers, room_for
 from pipeline.rows.statistics import bytes_in_memory
 from pipeline.storage import parquet
 
@@ -68,8 +68,10 @@ class ParquetPartition(Partition):
         if any(before.wanted[1] < before.rows or after.wanted[0] for before, after in pairwise(groups)):
             return None
         start, stop = first.wanted[0], sum(group.rows for group in groups[:-1]) + last.wanted[1]
-        free = request.buffers() if request.buffers and not start else None
-        joined = SparseGroups(wanted, features, room_for(sum(group.values for group in groups), np.int32, free))
+        free_indices, free_values = request.buffers() if request.buffers and not start else (None, None)
+        count = sum(group.values for group in groups)
+        room = Buffers(room_for(count, np.int32, free_indices), room_for(count, np.float64, free_values))
+        joined = SparseGroups(wanted, features, room)
         try:
             for stored, own in groupby(groups, attrgetter("stored")):
                 with parquet.open_reader(stored.file) as reader:

@@ -143,14 +143,14 @@ class Parsed:
             column[0] = 0
             return column
 
-        indices, values = room_for(pairs, index_type, space)
+        free_indices, free_values = space or (None, None)
         return t.Output(
             counts=np.zeros(3, np.int64),
             faults=reuse("faults", 3 * rows if rules.skip_faults else 3, np.int64),
             line_starts=np.empty(rows, np.int64),
             offsets=offsets(),
-            indices=indices,
-            values=values if self._values else reuse("values", pairs, np.float64),
+            indices=room_for(pairs, index_type, free_indices),
+            values=room_for(pairs, np.float64, free_values) if self._values else reuse("values", pairs, np.float64),
             widths=np.empty(rows, np.int64),
             key_offsets=offsets(self._dialect.keyed),
             keys=reuse("keys", key_bytes, np.uint8),
